@@ -1,0 +1,1 @@
+"""The graph: its relations, its Cypher and its stores."""

@@ -1,0 +1,55 @@
+"""A graph as two tables, ready for any store to load."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from kg.relations import RELATION_NAMES
+from kg.store import GraphInfo
+
+RELATION_TYPE = pl.Enum(RELATION_NAMES)
+_FACT = ("head", "relation", "tail")
+
+
+@dataclass(frozen=True, slots=True)
+class GraphTables:
+    """`concepts` has id, name and degree; `edges` has head, relation, tail and weight.
+
+    Ids follow the order of names, so that comparing ids breaks ties alphabetically.
+    """
+
+    concepts: pl.DataFrame
+    edges: pl.DataFrame
+    info: GraphInfo
+
+    @classmethod
+    def from_facts(cls, facts: pl.DataFrame, source: str) -> Self:
+        """Keep the highest weight of each repeated fact."""
+        edges = (
+            facts.cast({"relation": RELATION_TYPE, "weight": pl.Float64})
+            .group_by(_FACT)
+            .agg(pl.col("weight").max())
+            .sort(_FACT)
+        )
+        concepts = (
+            pl.concat([edges["head"], edges["tail"]])
+            .rename("name")
+            .value_counts(name="degree")
+            .sort("name")
+            .with_row_index("id")
+            .cast({"id": pl.Int32, "degree": pl.Int32})
+        )
+        counts = dict(edges["relation"].value_counts().iter_rows())
+        digest = hashlib.sha256()
+        for part in edges.iter_slices(500_000):
+            digest.update(part.write_csv().encode())
+        info = GraphInfo(
+            version=digest.hexdigest()[:16],
+            source=source,
+            concepts=len(concepts),
+            edges=len(edges),
+            relations={name: counts.get(name, 0) for name in sorted(RELATION_NAMES)},
+        )
+        return cls(concepts, edges, info)

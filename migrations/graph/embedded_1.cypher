@@ -1,0 +1,18 @@
+CREATE NODE TABLE Concept(id INT32, name STRING PRIMARY KEY, degree INT32);
+CREATE REL TABLE antonym(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE atlocation(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE capableof(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE causes(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE createdby(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE desires(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE hascontext(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE hasproperty(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE hassubevent(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE isa(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE madeof(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE notcapableof(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE notdesires(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE partof(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE receivesaction(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE relatedto(FROM Concept TO Concept, weight DOUBLE);
+CREATE REL TABLE usedfor(FROM Concept TO Concept, weight DOUBLE);
