@@ -1,0 +1,1 @@
+"""Question and labels to entities, ranked paths and knowledge tensors."""

@@ -1,0 +1,113 @@
+"""Questions and picture labels to the graph's concepts."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import spacy
+from spacy.lang.en.stop_words import STOP_WORDS
+from spacy.lookups import load_lookups
+
+MAX_PHRASE_WORDS = 4
+
+# spaCy stops these, but a question can turn on them.
+_MEANINGFUL = """alone amount back bottom call eight eleven empty fifteen fifty first five forty four
+front full hundred keep last make move nine part put say see side six sixty ten third three top
+twelve twenty two whole"""
+_STOP_WORDS = frozenset(STOP_WORDS - set(_MEANINGFUL.split()))
+_ARTICLES = frozenset({"a", "an", "the"})
+_PARTICLES = frozenset({"up", "down", "off", "out", "over"})
+_LABEL_ALTERNATIVES = re.compile(r" or | & |,")
+_LABEL_QUALIFIER = re.compile(r"(/|\(| with ).*")
+
+
+class _Word(NamedTuple):
+    surface: str
+    lemma: str
+
+    @property
+    def is_content(self) -> bool:
+        return self.surface not in _STOP_WORDS
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower().replace("’", "'").replace("_", " ")
+
+
+class EntityLinker:
+    """Proposes spellings for a text, and keeps those that `known` finds in the graph."""
+
+    def __init__(self, known: Callable[[Collection[str]], set[str]]) -> None:
+        self._known = known
+        self._tokenizer = spacy.blank("en").tokenizer
+        self._lemmas = load_lookups("en", ["lemma_lookup"]).get_table("lemma_lookup")
+
+    def link_questions(self, questions: Sequence[str]) -> list[list[str]]:
+        """Each question's words, lemmas, phrases and joined compounds, in order of appearance."""
+        proposed = [dict.fromkeys(self._question_spellings(question)) for question in questions]
+        known = self._known(set(chain.from_iterable(proposed)))
+        return [[name for name in names if name in known] for names in proposed]
+
+    def link_labels(self, pictures: Sequence[Sequence[str]]) -> list[list[str]]:
+        """Each label's own concept, or else the nearest one ("tabby cat" may give `cat`)."""
+        labels = set(chain.from_iterable(pictures))
+        exact = {label: "_".join(_folded(label).split()) for label in labels}
+        known = self._known(set(exact.values()))
+        linked = {label: [name] for label, name in exact.items() if name in known}
+        proposed = {label: self._label_spellings(label) for label in labels - linked.keys()}
+        known = self._known({name for parts in proposed.values() for name in chain(*parts)})
+        for label, parts in proposed.items():
+            matches = ([name for name in names if name in known] for names in parts)
+            linked[label] = [names[0] for names in matches if names]
+        return [
+            list(dict.fromkeys(name for label in picture for name in linked[label]))
+            for picture in pictures
+        ]
+
+    def _clauses(self, text: str) -> Iterator[list[_Word]]:
+        """Runs of words that no punctuation interrupts, hyphens aside."""
+        words: list[_Word] = []
+        printable = "".join(c if c.isprintable() and c != "\ufffc" else " " for c in _folded(text))
+        for token in self._tokenizer(printable):
+            surface = token.text
+            if surface == "'s" and words:
+                words[-1] = _Word(words[-1].surface + surface, words[-1].surface)
+            elif any(map(str.isalnum, surface)):
+                words.append(_Word(surface, self._lemmas.get(surface, surface).lower()))
+            elif surface != "-" and not token.is_space:
+                yield words
+                words = []
+        yield words
+
+    def _question_spellings(self, question: str) -> Iterator[str]:
+        for clause in self._clauses(question):
+            for start, first in enumerate(clause):
+                if not first.is_content or (first.lemma in _STOP_WORDS and "'" in first.surface):
+                    continue
+                yield from _spellings([first])
+                for end in range(start + 2, min(start + MAX_PHRASE_WORDS, len(clause)) + 1):
+                    phrase = clause[start:end]
+                    if phrase[-1].is_content or phrase[-1].surface in _PARTICLES:
+                        yield from _spellings(phrase)
+                        yield from _spellings([w for w in phrase if w.surface not in _ARTICLES])
+
+    def _label_spellings(self, label: str) -> list[list[str]]:
+        """For each thing that a label names, its spellings from most to least specific."""
+        parts = _LABEL_ALTERNATIVES.split(_LABEL_QUALIFIER.sub("", _folded(label)))
+        spellings = []
+        for part in parts:
+            words = list(chain.from_iterable(self._clauses(part)))[-MAX_PHRASE_WORDS:]
+            endings = (words[i:] for i, word in enumerate(words) if word.is_content)
+            spellings.append([name for ending in endings for name in _spellings(ending)])
+        return spellings
+
+
+def _spellings(words: Sequence[_Word]) -> Iterator[str]:
+    surfaces, lemmas = [word.surface for word in words], [word.lemma for word in words]
+    forms = (surfaces, [*surfaces[:-1], lemmas[-1]], [lemmas[0], *surfaces[1:]], lemmas)
+    for form in forms:
+        yield "_".join(form)
+    if len(words) == 2:
+        yield from ("".join(form) for form in forms[:2])
