@@ -1,0 +1,1 @@
+"""Tensors to answers: the models, their training and the metrics."""

@@ -1,0 +1,123 @@
+"""Everything that a training run can be told, and the presets."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, get_args, get_origin
+
+from supervqa.errors import SuperVqaError
+
+
+def _check(settings: Any, may_be_zero: tuple[str, ...]) -> None:
+    for entry in fields(settings):
+        value = getattr(settings, entry.name)
+        if get_origin(entry.type) is Literal:
+            valid = value in get_args(entry.type)
+            expected = f"one of {', '.join(get_args(entry.type))}"
+        elif entry.type is bool:
+            valid, expected = isinstance(value, bool), "true or false"
+        else:
+            valid = type(value) in (int, entry.type) and 0 <= value < math.inf
+            valid = valid and (value > 0 or entry.name in may_be_zero)
+            least = "zero or more" if entry.name in may_be_zero else "above zero"
+            expected = f"a {'whole ' if entry.type is int else ''}number, {least}"
+        if not valid:
+            raise SuperVqaError(f"{entry.name} must be {expected}, but is {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ModelSettings:
+    """The defaults are the paper's sizes. docs/model.md explains the choices below them."""
+
+    width: int = 512
+    iterations: int = 8
+    regions: int = 36
+    words: int = 15
+    paths: int = 10
+    answers: int = 3129
+    heads: int = 8
+    dropout: float = 0.0
+    answer_head: Literal["classifier", "evidence"] = "classifier"
+
+    scaled_attention: bool = True
+    scaled_agreement: bool = False
+    normalised_gates: bool = False
+    agreement_over: Literal["regions", "modules"] = "regions"
+    question_pooling: Literal["mean", "sum"] = "sum"
+
+    def __post_init__(self) -> None:
+        _check(self, may_be_zero=("paths", "dropout"))
+        if self.width % self.heads:
+            raise SuperVqaError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        if self.dropout >= 1:
+            raise SuperVqaError(f"dropout must be below 1, but is {self.dropout}.")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Shapes:
+    """The sizes that the data decide."""
+
+    text_width: int
+    region_width: int
+    answers: int
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TrainingSettings:
+    """The defaults are the paper's, which does not give the number of epochs."""
+
+    epochs: int = 20
+    batch_size: int = 64
+    learning_rate: float = 1e-4
+    weight_decay: float = 0.0
+    schedule: Literal["paper", "cosine"] = "paper"
+    loss: Literal["binary", "softmax"] = "binary"
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check(self, may_be_zero=("weight_decay", "seed"))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Settings:
+    model: ModelSettings = field(default_factory=ModelSettings)
+    training: TrainingSettings = field(default_factory=TrainingSettings)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(
+            model=ModelSettings(**stored["model"]), training=TrainingSettings(**stored["training"])
+        )
+
+    def changed(self, assignments: Iterable[str]) -> Self:
+        """Apply texts such as "width=128"."""
+        owners = {
+            f.name: part.name for part in fields(self) for f in fields(getattr(self, part.name))
+        }
+        changes: dict[str, dict[str, Any]] = {part.name: {} for part in fields(self)}
+        for assignment in assignments:
+            name, equals, text = (part.strip() for part in assignment.lower().partition("="))
+            if name not in owners or not equals:
+                raise SuperVqaError(
+                    f"{assignment!r} is not NAME=VALUE with one of these names: {', '.join(owners)}."
+                )
+            try:
+                changes[owners[name]][name] = json.loads(text)
+            except ValueError:
+                changes[owners[name]][name] = text
+        return replace(self, **{p: replace(getattr(self, p), **new) for p, new in changes.items()})
+
+
+PRESETS = {
+    "paper": Settings(),
+    "default": Settings(
+        model=ModelSettings(
+            width=256, iterations=2, regions=20, heads=4, dropout=0.2, answer_head="evidence"
+        ),
+        training=TrainingSettings(
+            epochs=12, learning_rate=1e-3, weight_decay=0.05, schedule="cosine", loss="softmax"
+        ),
+    ),
+}

@@ -1,0 +1,89 @@
+"""The one layer that all iterations share: routing, gating agreements and memory [2 to 8]."""
+
+import torch
+from torch import Tensor, nn
+
+from supervqa.linear import Projection
+from supervqa.masking import masked_softmax, mean_weights
+from supervqa.settings import ModelSettings
+from supervqa.super.fused import product_energy, weighted_sum
+from supervqa.super.modules import (
+    BoundModule,
+    FocalContext,
+    GlobalReduction,
+    Knowledge,
+    LocalSemantic,
+)
+from supervqa.super.question import EncodedQuestion
+
+
+class SuperLayer(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        width = settings.width
+        self.focal = FocalContext(settings)
+        self.reduction = GlobalReduction(settings)
+        self.semantic = LocalSemantic(settings)
+        self.knowledge = Knowledge(settings) if settings.paths else None
+        count = 5 if self.knowledge else 4
+        self.routers = nn.ModuleList(nn.Linear(width, count, bias=False) for _ in range(count))
+        self.update, self.reset, self.recall, self.absorb = (
+            Projection(width, width) for _ in range(4)
+        )
+
+    def forward(
+        self,
+        regions_BND: Tensor,
+        real_BN: Tensor,
+        question: EncodedQuestion,
+        paths_BKD: Tensor,
+        real_BK: Tensor,
+    ) -> Tensor:
+        """Return the memory after the last iteration. Its padded rows mean nothing."""
+        modules: list[BoundModule] = [
+            self.focal.bind(real_BN),
+            lambda x_BND: x_BND,
+            self.reduction.bind(question),
+            self.semantic.bind(question),
+        ]
+        if self.knowledge:
+            modules.append(self.knowledge.bind(paths_BKD, real_BK))
+        mean_B1N = mean_weights(real_BN, regions_BND.dtype)
+        inputs = [regions_BND] * len(modules)
+        memory_BND = question.pooled_B1D.to(regions_BND.dtype).expand_as(regions_BND)
+        priors_BMN = torch.zeros((), device=regions_BND.device)
+        for _ in range(self.settings.iterations):
+            inputs = self._route(modules, inputs, mean_B1N)
+            priors_BMN = priors_BMN + self._agreement(inputs, memory_BND)
+            agreed_BND = weighted_sum(self._coupling(priors_BMN, real_BN), inputs)
+            memory_BND = self._reactivate(memory_BND, agreed_BND)
+        return memory_BND
+
+    def _route(
+        self, modules: list[BoundModule], inputs: list[Tensor], mean_B1N: Tensor
+    ) -> list[Tensor]:
+        logits = [router(mean_B1N @ x) for router, x in zip(self.routers, inputs, strict=True)]
+        gates_BMM = torch.cat(logits, 1).sigmoid()
+        if self.settings.normalised_gates:
+            gates_BMM = gates_BMM * (2 / len(modules))
+        outputs = [module(x) for module, x in zip(modules, inputs, strict=True)]
+        routed_BMX = gates_BMM.mT @ torch.stack(outputs, 1).flatten(2)
+        return [x.contiguous().view_as(inputs[0]) for x in routed_BMX.unbind(1)]
+
+    def _agreement(self, inputs: list[Tensor], memory_BND: Tensor) -> Tensor:
+        energy_BMN = product_energy(memory_BND, inputs)
+        if self.settings.scaled_agreement:
+            energy_BMN = energy_BMN / self.settings.width
+        return energy_BMN / (1 + energy_BMN)
+
+    def _coupling(self, priors_BMN: Tensor, real_BN: Tensor) -> Tensor:
+        if self.settings.agreement_over == "modules":
+            return priors_BMN.softmax(1)
+        return masked_softmax(priors_BMN, real_BN[:, None])
+
+    def _reactivate(self, memory_BND: Tensor, agreed_BND: Tensor) -> Tensor:
+        difference_BND = agreed_BND - memory_BND
+        recalled_BND = self.recall(self.reset(difference_BND).sigmoid() * memory_BND)
+        candidate_BND = recalled_BND + self.absorb(agreed_BND)
+        return torch.lerp(memory_BND, candidate_BND, self.update(difference_BND).sigmoid())

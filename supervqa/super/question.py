@@ -1,0 +1,39 @@
+"""The question encoder: a GRU, one self-attention layer and a weight for each word [1]."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from supervqa.masking import masked_softmax, mean_weights, zero_padding
+from supervqa.settings import ModelSettings
+
+
+class EncodedQuestion(NamedTuple):
+    words_BLD: Tensor
+    real_BL: Tensor
+    pooled_B1D: Tensor
+
+
+class QuestionEncoder(nn.Module):
+    def __init__(self, settings: ModelSettings, word_width: int) -> None:
+        super().__init__()
+        self.pooling = settings.question_pooling
+        self.gru = nn.GRU(word_width, settings.width, batch_first=True)
+        self.attention = nn.MultiheadAttention(settings.width, settings.heads, batch_first=True)
+        self.word_weight = nn.Linear(settings.width, 1, bias=False)
+
+    def forward(self, vectors_BLE: Tensor, real_BL: Tensor) -> EncodedQuestion:
+        states_BLD = self.gru(zero_padding(vectors_BLE, real_BL))[0]
+        # The first word stays visible, or a question with none would attend to nothing.
+        hidden_BL = ~real_BL & (torch.arange(real_BL.shape[1], device=real_BL.device) > 0)
+        states_BLD = self.attention(
+            states_BLD, states_BLD, states_BLD, key_padding_mask=hidden_BL, need_weights=False
+        )[0]
+        weights_BL = masked_softmax(self.word_weight(states_BLD)[..., 0], real_BL)
+        words_BLD = weights_BL[..., None] * states_BLD
+        if self.pooling == "sum":
+            return EncodedQuestion(words_BLD, real_BL, words_BLD.sum(1, keepdim=True))
+        return EncodedQuestion(
+            words_BLD, real_BL, mean_weights(real_BL, words_BLD.dtype) @ words_BLD
+        )
