@@ -1,0 +1,1 @@
+"""Benchmarks in their official layouts: one small reader each."""

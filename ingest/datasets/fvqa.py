@@ -1,0 +1,70 @@
+"""FVQA (Wang et al., arXiv 1606.05433): five overlapping folds, split by image."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ingest.datasets.records import Question, Reader, find_file
+from ingest.download import RemoteFile, download_zip
+from ingest.files import read_json, read_text
+from kg.errors import KgvqaError
+
+ARCHIVE = RemoteFile(
+    "https://www.dropbox.com/s/iyz6l7jhbt6jb7q/new_dataset_release.zip?dl=1",
+    "66d1831a61d1282fb0c95c01435eda9b465961d507c1e166e4c32b89687c3c26",
+)
+FOLDS = range(5)
+
+
+class _Entry(BaseModel):
+    """The fields about the supporting fact give the answer away, so they are never read."""
+
+    question: str
+    answer: str
+    img_file: str
+
+
+def _read(folders: Sequence[Path]) -> list[Question]:
+    path = find_file(folders, "new_dataset_release/all_qs_dict_release.json")
+    entries = read_json(path, dict[str, _Entry], "FVQA's questions, keyed by id")
+    splits = defaultdict(list)
+    for fold in FOLDS:
+        lists = {
+            s: find_file(folders, f"Name_Lists/{s}_list_{fold}.txt") for s in ("train", "test")
+        }
+        images = {split: set(read_text(path).split()) for split, path in lists.items()}
+        if shared := images["train"] & images["test"]:
+            raise KgvqaError(
+                f"{min(shared)} is in both {lists['train']} and {lists['test']}. "
+                "Use the official lists."
+            )
+        for split, names in images.items():
+            for name in names:
+                splits[name].append(f"{split}{fold}")
+    if unlisted := {e.img_file for e in entries.values() if len(splits[e.img_file]) < len(FOLDS)}:
+        raise KgvqaError(
+            f"{len(unlisted):,} images of {path}, such as {min(unlisted)}, are missing from a "
+            "fold's lists in Name_Lists. A list may be cut short; copy it again."
+        )
+    return [
+        Question(
+            id=question_id,
+            image=entry.img_file,
+            text=entry.question,
+            answers=[entry.answer.strip().lower()],
+            written_answers=[entry.answer.strip().lower()],
+            category=None,
+            splits=splits[entry.img_file],
+        )
+        for question_id, entry in entries.items()
+    ]
+
+
+READER = Reader(
+    questions=_read,
+    image_folders=("new_dataset_release/images",),
+    download_questions=lambda folder: [download_zip(ARCHIVE, folder)],
+    download_images=lambda folder, names: [download_zip(ARCHIVE, folder)],
+)

@@ -1,0 +1,3 @@
+from kgvqa.cli.main import main
+
+main(prog_name="kgvqa")

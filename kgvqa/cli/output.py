@@ -1,0 +1,57 @@
+"""What all commands share: `--json`, the workspace, and errors without tracebacks."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+import click
+
+from kg.errors import KgvqaError
+from supervqa.errors import SuperVqaError
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    stream: TextIO
+    as_json: bool
+
+    def show(self, result: Result, view: Callable[[Result], Any]) -> None:
+        if self.as_json:
+            click.echo(json.dumps(result), self.stream)
+            return
+        from rich.console import Console
+
+        console = Console(file=self.stream, markup=False, highlight=False, emoji=False)
+        console.print(view(result), soft_wrap=not console.is_terminal)
+
+
+def workspace_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Call `command` with the workspace and the output before its own options."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+    @functools.wraps(command)
+    def run(as_json: bool, **options: Any) -> None:
+        from kgvqa.workspace import Workspace
+
+        output = Output(sys.stdout, as_json)
+        try:
+            # Whatever a library prints must not end up among the results.
+            with redirect_stdout(sys.stderr):
+                command(Workspace.from_environment(), output, **options)
+        except (KgvqaError, SuperVqaError) as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(
+                f"{error}. Check that the path is right, that KGVQA_HOME is a folder you may "
+                "write to, and that the disk has room."
+            ) from error
+
+    return run

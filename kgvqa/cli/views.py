@@ -1,0 +1,125 @@
+"""Each command's JSON, laid out for people."""
+
+from rich.console import Group
+from rich.table import Column, Table
+from rich.text import Text
+from rich.tree import Tree
+
+from kgvqa.cli.output import Result
+
+
+def _table(*rows: tuple[str, object], numbers: bool = False) -> Table:
+    values = Column(justify="right" if numbers else "left", overflow="fold")
+    table = Table.grid(Column(style="bold"), values, padding=(0, 2))
+    for name, value in rows:
+        table.add_row(name, f"{value:,}" if isinstance(value, int) else str(value))
+    return table
+
+
+def _graph_size(graph: Result) -> str:
+    return f"{graph['concepts']:,} concepts, {graph['edges']:,} edges"
+
+
+def conceptnet(result: Result) -> Group:
+    dropped = ((f"dropped: {reason}", count) for reason, count in result["dropped"].items())
+    return Group(
+        f"{_graph_size(result)}, from {result['rows']:,} rows",
+        _table(*result["relations"].items(), *dropped, numbers=True),
+    )
+
+
+def _dataset_line(dataset: Result) -> str:
+    line = "{name}: {questions:,} questions, {images:,} images from {visual_source}".format(
+        **dataset
+    )
+    missing = dataset["missing_images"]
+    return f"{line}; {missing:,} images are missing, so scores are partial" if missing else line
+
+
+def dataset(result: Result) -> Group:
+    return Group(_dataset_line(result), _table(*result["splits"].items(), numbers=True))
+
+
+def _chain(path: Result) -> Text:
+    line = Text(path["concepts"][0])
+    for edge, concept in zip(path["edges"], path["concepts"][1:], strict=True):
+        arrow = " ─{}→ " if edge["tail"] == concept else " ←{}─ "
+        line.append(arrow.format(edge["relation"]), "cyan").append(concept)
+    return line.append(f"  {path['score']:.2f}", "dim")
+
+
+def paths(result: Result) -> Group:
+    tree = Tree("Paths" if result["paths"] else "No path was found.")
+    branches: dict[str, Tree] = {}
+    for path in result["paths"]:
+        entity = path["concepts"][-1]
+        if entity not in branches:
+            branches[entity] = tree.add(Text(entity, "bold"))
+        branches[entity].add(_chain(path))
+    entities = (
+        (title, ", ".join(result[f"{title.lower()}_entities"]) or "none that the graph knows")
+        for title in ("Question", "Image")
+    )
+    return Group(_table(*([("Id", result["id"])] if "id" in result else []), *entities), tree)
+
+
+def _accuracy(scores: Result) -> str:
+    top3 = f" (top-3 {scores['top3']:.2f})" if scores.get("top3") is not None else ""
+    return f"{scores['accuracy']:.2f}{top3}"
+
+
+def report(result: Result) -> Group:
+    partial = ", partial" if result["partial"] else ""
+    rows: list[tuple[str, object]] = [("Accuracy", _accuracy(result))]
+    if "deviation" in result:
+        rows += [(f"  fold {each['fold']}", _accuracy(each)) for each in result["folds"]]
+        rows.append(("  deviation", result["deviation"]))
+    rows += [(f"  {name}", f"{value:.2f}") for name, value in result.get("categories", {}).items()]
+    rows += [
+        (
+            "Data",
+            f"{result['dataset']} {result['split']}, {result['questions']:,} questions{partial}",
+        ),
+        ("Rule", result["rule"]),
+    ]
+    files = [f"Predictions: {result['predictions']}"]
+    if "run" in result:
+        graph = _graph_size(result["graph"]) if result["graph"] else "not used"
+        rows += [
+            ("Visual input", result["visual_input"]),
+            ("Graph", graph),
+            ("Seed", result["seed"]),
+        ]
+        files.append(f"Run: {result['run']}")
+    return Group(_table(*rows), *files)
+
+
+def status(result: Result) -> Table:
+    graph = result["graph"]
+    runs = (
+        run["name"] + "".join(f"  {split} {value:.2f}" for split, value in run["accuracy"].items())
+        for run in result["runs"]
+    )
+    return _table(
+        ("Workspace", result["home"]),
+        ("Cache", result["cache"]),
+        (
+            "Graph",
+            f"{_graph_size(graph)}, from {graph['source']}"
+            if graph
+            else "none; run `kgvqa ingest conceptnet`",
+        ),
+        ("Data sets", "\n".join(map(_dataset_line, result["datasets"])) or "none"),
+        ("Runs", "\n".join(runs) or "none"),
+    )
+
+
+def demo(result: Result) -> Group:
+    parts: list[str | Group] = [
+        f"Starter graph (model-written): {_graph_size(result['graph'])}",
+        f"Photo: {result['photo']}",
+        f"Objects: {', '.join(result['objects'])}",
+    ]
+    for asked in result["questions"]:
+        parts += [f"\nQ: {asked['question']}", paths(asked), f"A: {asked['answer']}"]
+    return Group(*parts, "\nNext, with the real graph:", *(f"  {line}" for line in result["next"]))

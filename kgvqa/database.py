@@ -1,0 +1,69 @@
+"""Transactions on the catalogue, which is first brought to the current revision."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from kg.errors import KgvqaError
+from kgvqa import schema
+from kgvqa.workspace import Workspace
+
+MIGRATIONS = Path(__file__).parents[1] / "migrations" / "catalogue"
+
+
+@contextmanager
+def transaction(workspace: Workspace) -> Iterator[sa.Connection]:
+    place = "KGVQA_DATABASE_URL" if workspace.database_url else workspace.catalogue_file
+    try:
+        with _engine(workspace).begin() as connection:
+            _upgrade(connection)
+            yield connection
+    except sa.exc.SQLAlchemyError as error:
+        cause = str(getattr(error, "orig", error)).splitlines()[0]
+        raise KgvqaError(
+            f"The catalogue at {place} cannot be used ({cause}). "
+            "Check that it is a kgvqa catalogue that can be reached, and that its disk has room."
+        ) from error
+
+
+def _engine(workspace: Workspace) -> sa.Engine:
+    workspace.home.mkdir(parents=True, exist_ok=True)
+    url = workspace.database_url or sa.URL.create("sqlite", database=str(workspace.catalogue_file))
+    try:
+        engine = sa.create_engine(url, poolclass=sa.NullPool)
+    except ModuleNotFoundError as error:
+        raise KgvqaError(
+            f"KGVQA_DATABASE_URL needs the driver {error.name}. Install it."
+        ) from error
+    if engine.name == "sqlite":
+        # Python's driver would leave reads and CREATE TABLE outside the transaction.
+        sa.event.listen(engine, "connect", _leave_transactions_to_us)
+        sa.event.listen(engine, "begin", lambda link: link.exec_driver_sql("BEGIN IMMEDIATE"))
+    return engine
+
+
+def _leave_transactions_to_us(connection: sqlite3.Connection, record: object) -> None:
+    connection.isolation_level = None
+    connection.execute("PRAGMA busy_timeout = 120000")
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    # Checked here first, because importing Alembic would double the time of `kgvqa status`.
+    versioned = sa.inspect(connection).has_table("alembic_version")
+    current = sa.text("SELECT version_num FROM alembic_version")
+    if versioned and connection.scalar(current) == schema.REVISION:
+        return
+    from alembic import command, config, util
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    try:
+        command.upgrade(settings, schema.REVISION)
+    except util.CommandError as error:
+        raise KgvqaError(
+            "The catalogue was written by a newer kgvqa, or by another program. "
+            "Upgrade kgvqa, or choose another KGVQA_HOME or KGVQA_DATABASE_URL."
+        ) from error

@@ -1,0 +1,133 @@
+"""Bringing the graph and data sets into a workspace."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from filelock import FileLock
+
+from ingest import conceptnet
+from ingest.datasets.records import Question
+from ingest.detections import read_detections
+from ingest.download import RemoteFile, download
+from kg.errors import KgvqaError
+from kgvqa import catalogue, vision
+from kgvqa.console import progress, say
+from kgvqa.dataset import Dataset
+from kgvqa.tasks import Task
+from kgvqa.workspace import Workspace
+
+
+def ingest_conceptnet(workspace: Workspace, source: str | None) -> dict[str, Any]:
+    with _dump_file(workspace, source) as path:
+        dump = conceptnet.read_dump(path, progress)
+    info = dump.tables.info
+    say(f"Writing {info.edges:,} edges to the embedded graph in {workspace.home}")
+    workspace.graph_store.publish(dump.tables)
+    return {
+        "concepts": info.concepts,
+        "edges": info.edges,
+        "relations": info.relations,
+        "rows": dump.rows,
+        "dropped": dump.dropped,
+    }
+
+
+def ingest_dataset(
+    workspace: Workspace,
+    task: Task,
+    folder: Path | None = None,
+    detections: Path | None = None,
+    available_only: bool = False,
+) -> dict[str, Any]:
+    folders = [folder] if folder else _question_folders(workspace, task)
+    questions = task.reader.questions(folders)
+    names = {question.image for question in questions}
+    if detections:
+        pictures = read_detections(detections, names)
+        _require_images(names, set(pictures), available_only, f"no line in {detections}")
+    else:
+        if not folder:
+            with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
+                folders = task.reader.download_images(downloads, names)
+        files = task.reader.image_files(folders, sorted(names))
+        lack = (
+            f"no file under {folders[0]}, and there is no --detections file to use in their place"
+        )
+        _require_images(names, set(files), available_only, lack)
+        pictures = dict(zip(files, vision.detect(list(files.values())), strict=True))
+    dataset = Dataset(
+        name=task.name,
+        questions=questions,
+        pictures=pictures,
+        visual_source="detections" if detections else "pixels",
+        extractor=None if detections else vision.extractor(),
+    )
+    splits = sorted({split for question in questions for split in question.splits})
+    return catalogue.save_dataset(workspace, dataset) | {
+        "splits": {split: len(dataset.available(split)) for split in splits},
+        "partial": bool(dataset.missing_images),
+    }
+
+
+def require_graph(workspace: Workspace) -> None:
+    if workspace.graph_store.info() is None:
+        say("There is no graph yet, so ConceptNet comes first.")
+        ingest_conceptnet(workspace, None)
+
+
+def require_dataset(workspace: Workspace, task: Task) -> Dataset:
+    while (dataset := catalogue.load_dataset(workspace, task.name)) is None:
+        say(f"{task.name} has not been ingested, so its official files come first.")
+        ingest_dataset(workspace, task)
+    return dataset
+
+
+def official_questions(workspace: Workspace, task: Task) -> list[Question]:
+    return task.reader.questions(_question_folders(workspace, task))
+
+
+def _question_folders(workspace: Workspace, task: Task) -> list[Path]:
+    with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
+        return task.reader.download_questions(downloads)
+
+
+def _dataset_by_hand(task: Task) -> str:
+    return f"kgvqa ingest dataset {task.name} --from DIR"
+
+
+def _require_images(names: set[str], found: set[str], available_only: bool, lack: str) -> None:
+    missing = names - found
+    if not names:
+        raise KgvqaError("The data set has no questions. Use its official files.")
+    if missing and not (available_only and found):
+        remedy = "Pass --available-only to go on without them." if found else "Check the path."
+        raise KgvqaError(
+            f"{len(missing)} of {len(names)} images, such as {min(missing)}, have {lack}. {remedy}"
+        )
+
+
+@contextmanager
+def _dump_file(workspace: Workspace, source: str | None) -> Iterator[Path]:
+    official = conceptnet.OFFICIAL_DUMP
+    if source is not None and not source.lower().startswith(("http://", "https://")):
+        yield Path(source).expanduser()
+    elif source in (None, official.url):
+        with _downloading(workspace, "conceptnet", "kgvqa ingest conceptnet FILE") as downloads:
+            path = download(official, downloads)
+        yield path
+    else:
+        # With no checksum, a kept copy could not be told from a stale one.
+        with TemporaryDirectory(prefix="kgvqa-") as folder:
+            yield download(RemoteFile(source), Path(folder))
+
+
+@contextmanager
+def _downloading(workspace: Workspace, name: str, by_hand: str) -> Iterator[Path]:
+    with FileLock(workspace.downloads / f"{name}.lock"):
+        try:
+            yield workspace.downloads / name
+        except KgvqaError as error:
+            raise KgvqaError(f"{error} With a copy of your own, run `{by_hand}`.") from error

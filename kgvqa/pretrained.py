@@ -1,0 +1,93 @@
+"""Loading pretrained models, by hub name or folder, onto this machine's best device."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from kg.errors import KgvqaError
+from kgvqa.console import progress, say
+from kgvqa.workspace import user_cache
+from retrieval.cache import Cache, digest
+from retrieval.text import TextEncoder
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
+    from ingest.detector import Detector
+
+T = TypeVar("T")
+
+
+def text_model_name() -> str:
+    return _chosen("KGVQA_TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2")
+
+
+def detector_name() -> str:
+    return _chosen("KGVQA_DETECTOR", "facebook/detr-resnet-50")
+
+
+def _chosen(variable: str, default: str) -> str:
+    name = os.environ.get(variable) or default
+    return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def identity(name: str) -> str:
+    """A hub name stands for itself. A folder may be rewritten, so its files are stamped."""
+    if not Path(name).is_dir():
+        return name
+    files = sorted(path for path in Path(name).rglob("*") if path.is_file())
+    return f"{name}@{digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])}"
+
+
+def text_encoder(name: str) -> TextEncoder:
+    cache = Cache(user_cache() / "text.sqlite", progress)
+    return TextEncoder(identity(name), lambda: _load_text_model(name), cache)
+
+
+def _load_text_model(name: str) -> SentenceTransformer:
+    from sentence_transformers import SentenceTransformer
+
+    from supervqa.hardware import best_device, best_dtype
+
+    device = best_device()
+    options = {"dtype": best_dtype(device), "use_safetensors": True}
+    model: SentenceTransformer = _load(
+        SentenceTransformer, name, "KGVQA_TEXT_MODEL", device=str(device), model_kwargs=options
+    )
+    return model
+
+
+def load_detector(name: str) -> Detector:
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+    from ingest.detector import Detector
+    from supervqa.hardware import best_device, best_dtype
+
+    device = best_device()
+    processor = _load(AutoImageProcessor.from_pretrained, name, "KGVQA_DETECTOR")
+    model = _load(
+        AutoModelForObjectDetection.from_pretrained, name, "KGVQA_DETECTOR", use_safetensors=True
+    )
+    return Detector(processor, model.to(device), best_dtype(device))
+
+
+def _load(load: Callable[..., T], name: str, variable: str, **options: Any) -> T:
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        try:
+            # Asking the hub about a model that is already here costs seconds, or hangs offline.
+            return load(name, local_files_only=True, **options)
+        except (OSError, ValueError):
+            say(f"Downloading {name}")
+            return load(name, **options)
+    except (OSError, ValueError) as error:
+        raise KgvqaError(
+            f"The model {name} could not be loaded ({str(error).splitlines()[0]}). Check the "
+            f"network, or set {variable} to a hub name or a folder with safetensors weights."
+        ) from error

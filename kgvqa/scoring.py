@@ -1,0 +1,119 @@
+"""Scores for a set of answers, and their record in the catalogue."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from ingest.datasets.records import Question
+from ingest.results import read_results
+from kg.errors import KgvqaError
+from kgvqa import catalogue
+from kgvqa.ingestion import official_questions
+from kgvqa.tasks import Fold, Task
+from kgvqa.workspace import Workspace
+from retrieval.cache import digest
+
+Report = dict[str, Any]
+
+
+class Answered(NamedTuple):
+    """One split's questions, and each one's answers, best first."""
+
+    fold: Fold
+    split: str
+    questions: list[Question]
+    answers: list[list[str]]
+    partial: bool
+
+
+def score_file(workspace: Workspace, task: Task, path: Path, fold: str | None) -> Report:
+    results = read_results(path)
+    named = sorted({result.fold for result in results if result.fold is not None})
+    if fold is None and named:
+        folds = [each for number in named for each in task.chosen_folds(str(number))]
+    else:
+        folds = task.chosen_folds(fold)
+    dataset = catalogue.load_dataset(workspace, task.name)
+    questions = dataset.questions if dataset else official_questions(workspace, task)
+    if unknown := {str(r.question_id) for r in results} - {str(q.id) for q in questions}:
+        raise KgvqaError(
+            f"{path} answers {len(unknown)} questions that are not in {task.name}, "
+            f"such as {min(unknown)}. Check --dataset."
+        )
+    parts = []
+    for each in folds:
+        given: dict[str, str] = {}
+        for result in results:
+            if result.fold in (None, each):
+                if str(result.question_id) in given:
+                    raise KgvqaError(
+                        f"{path} answers question {result.question_id} twice. Keep one."
+                    )
+                given[str(result.question_id)] = result.answer
+        split = task.test_split(each)
+        whole = asked = [question for question in questions if split in question.splits]
+        if dataset and any(str(question.id) not in given for question in whole):
+            asked = dataset.available(split) or whole
+        if not asked:
+            raise KgvqaError(f"{task.name} has no {split} questions. Ingest its official files.")
+        if missing := [question.id for question in asked if str(question.id) not in given]:
+            raise KgvqaError(
+                f"{path} lacks {len(missing)} of the {len(asked)} questions of {task.name} {split}, "
+                f"such as {missing[0]}. A results file must answer them all."
+            )
+        answers = [[given[str(question.id)]] for question in asked]
+        parts.append(Answered(each, split, asked, answers, partial=len(asked) < len(whole)))
+    return score(workspace, task, parts, {"predictions": str(path.resolve())})
+
+
+def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Report) -> Report:
+    """Score and record the answers. `facts` says where they came from, and joins the report."""
+    rows = []
+    by_part: list[Report] = []
+    top1, top3 = [], []
+    by_category = defaultdict(list)
+    for part in parts:
+        firsts, bests = [], []
+        for question, answers in zip(part.questions, part.answers, strict=True):
+            scores = [task.rule.score(answer, question.answers) for answer in answers]
+            firsts.append(scores[0])
+            bests.append(max(scores[:3]))
+            if question.category:
+                by_category[question.category].append(scores[0])
+            place = {"split": part.split, "question_id": str(question.id)}
+            rows.append(place | {"answers": answers, "score": scores[0]})
+        top1.append(fmean(firsts))
+        top3.append(fmean(bests))
+        by_part.append({"fold": part.fold, "accuracy": _percent(firsts), "questions": len(firsts)})
+    report: Report = {
+        "accuracy": _percent(top1),
+        "questions": len(rows),
+        "dataset": task.name,
+        "split": "+".join(part.split for part in parts),
+        "rule": task.rule.name,
+        "partial": any(part.partial for part in parts),
+        **facts,
+    }
+    if task.reports_top3:
+        # A results file has one answer for each question, which says nothing of the top three.
+        for entry, means in zip([report, *by_part], [top3, *zip(top3)], strict=True):
+            entry["top3"] = _percent(means) if "run" in facts else None
+    if parts[0].fold is not None:
+        report["folds"] = by_part
+    if len(parts) > 1:
+        report["deviation"] = round(100 * stdev(top1), 2)
+    if by_category:
+        report["categories"] = {name: _percent(by_category[name]) for name in sorted(by_category)}
+    evaluation = {name: report[name] for name in ("dataset", "split", "accuracy")} | {
+        "id": digest(report, rows),
+        "run": Path(facts["run"]).name if "run" in facts else None,
+        "report": report,
+    }
+    catalogue.save_evaluation(workspace, evaluation, rows)
+    return report
+
+
+def _percent(scores: Sequence[float]) -> float:
+    return round(100 * fmean(scores), 2)

@@ -1,0 +1,56 @@
+"""The benchmarks: how each is read, split and scored."""
+
+from dataclasses import dataclass
+
+from ingest.datasets import fvqa, okvqa
+from ingest.datasets.records import Reader
+from kg.errors import KgvqaError
+from supervqa.metrics import FVQA_RULE, VQA_RULE, Rule
+
+Fold = int | None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Task:
+    name: str
+    reader: Reader
+    rule: Rule
+    scored_split: str
+    folds: tuple[Fold, ...] = (None,)
+    reports_top3: bool = False
+
+    def train_split(self, fold: Fold) -> str:
+        return f"train{'' if fold is None else fold}"
+
+    def test_split(self, fold: Fold) -> str:
+        return f"{self.scored_split}{'' if fold is None else fold}"
+
+    def chosen_folds(self, choice: str | None) -> list[Fold]:
+        """The folds that the text of `--fold` stands for."""
+        if choice is None:
+            return [self.folds[0]]
+        if self.folds == (None,):
+            raise KgvqaError(f"{self.name} has no folds. Leave out --fold.")
+        chosen = [fold for fold in self.folds if choice.lower() in ("all", str(fold))]
+        if not chosen:
+            raise KgvqaError(f"--fold must be 0 to {self.folds[-1]} or all, but is {choice!r}.")
+        return chosen
+
+
+TASKS = {
+    "fvqa": Task(
+        name="fvqa",
+        reader=fvqa.READER,
+        rule=FVQA_RULE,
+        scored_split="test",
+        folds=tuple(fvqa.FOLDS),
+        reports_top3=True,
+    ),
+    "okvqa": Task(name="okvqa", reader=okvqa.READER, rule=VQA_RULE, scored_split="val"),
+}
+
+
+def task_named(name: str) -> Task:
+    if task := TASKS.get(name.lower().replace("-", "")):
+        return task
+    raise KgvqaError(f"There is no data set called {name!r}. Choose from: {', '.join(TASKS)}.")

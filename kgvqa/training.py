@@ -1,0 +1,142 @@
+"""Training runs in a workspace. The same command always names the same run, and resumes it."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import lightning
+from filelock import FileLock
+
+from ingest.datasets.records import Question
+from kg.errors import KgvqaError
+from kg.files import staged
+from kgvqa import catalogue, pretrained
+from kgvqa.console import progress, say
+from kgvqa.dataset import Dataset
+from kgvqa.evaluation import is_held_out, require_questions, score_runs
+from kgvqa.ingestion import require_dataset
+from kgvqa.preparation import Preparer
+from kgvqa.regions import feature_width
+from kgvqa.scoring import Report
+from kgvqa.tasks import Fold, Task
+from kgvqa.workspace import Workspace
+from retrieval.cache import digest
+from supervqa.hardware import best_device
+from supervqa.metrics import Rule
+from supervqa.run import WEIGHTS, Run
+from supervqa.settings import Settings
+from supervqa.training import CHECKPOINT, fit, precision_of, shapes_of
+
+
+def train(
+    workspace: Workspace,
+    task: Task,
+    folds: Sequence[Fold],
+    preset: str,
+    settings: Settings,
+    holdout: bool = False,
+) -> Report:
+    if holdout and list(folds) != [task.folds[0]]:
+        raise KgvqaError("The folds overlap, so --holdout is for fold 0 alone. Pass --fold 0.")
+    dataset = require_dataset(workspace, task)
+    folders = []
+    for fold in folds:
+        split = task.train_split(fold)
+        questions = [q for q in dataset.available(split) if not (holdout and is_held_out(q))]
+        require_questions(questions, dataset, split)
+        folders.append(train_run(workspace, dataset, questions, task.rule, settings, preset, fold))
+    folder = folders[0]
+    if len(folds) > 1:
+        key = digest([each.name for each in folders])
+        folder = _run_folder(workspace, f"{task.name}-all-{preset}", settings, key)
+        with _lock(folder):
+            if not folder.exists():
+                with staged(folder) as staging:
+                    for fold, each in zip(folds, folders, strict=True):
+                        shutil.copytree(each, staging / f"fold{fold}")
+        _record(workspace, folder, dataset, folds, settings)
+    runs = [Run.load(each) for each in folders]
+    return score_runs(workspace, task, dataset, folder, runs, holdout)
+
+
+def train_run(
+    workspace: Workspace,
+    dataset: Dataset,
+    questions: Sequence[Question],
+    rule: Rule,
+    settings: Settings,
+    preset: str,
+    fold: Fold = None,
+) -> Path:
+    """Train one model on `questions`, unless that has been done, and return its folder."""
+    text_model = pretrained.text_model_name()
+    features = max(map(feature_width, dataset.pictures.values()))
+    preparer = Preparer(workspace, text_model, settings.model, features)
+    label = f"{dataset.name}{'' if fold is None else f'-fold{fold}'}-{preset}"
+    folder = _run_folder(workspace, label, settings, preparer.key(dataset, questions))
+    with _lock(folder):
+        if (folder / WEIGHTS).exists():
+            say(f"{folder.name} is already trained.")
+        else:
+            examples = preparer.dataset_examples(dataset, questions)
+            answers, targets = preparer.targets(questions, rule)
+            device = best_device()
+            precision = precision_of(settings.training, device)
+            verb = "Resuming" if (folder / CHECKPOINT).exists() else "Training"
+            say(f"{verb} {folder.name} on {len(questions):,} questions ({device}, {precision})")
+            with ExitStack() as bars:
+                model = fit(settings, examples, targets, folder, callbacks=[_EpochBars(bars)])
+            origin = {
+                "dataset": dataset.name,
+                "dataset_version": dataset.version,
+                "fold": fold,
+                "questions": len(questions),
+                "preset": preset,
+                "precision": precision,
+                "text_model": text_model,
+                "extractor": dataset.extractor,
+                "graph": preparer.graph,
+            }
+            shapes = shapes_of(examples, targets)
+            run = Run(model=model, settings=settings, shapes=shapes, answers=answers, origin=origin)
+            run.save(folder)
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+    _record(workspace, folder, dataset, [fold], settings)
+    return folder
+
+
+def _run_folder(workspace: Workspace, label: str, settings: Settings, key: str) -> Path:
+    return (
+        workspace.runs / f"{label}-seed{settings.training.seed}-{digest(asdict(settings), key)[:8]}"
+    )
+
+
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder.parent / ".locks" / folder.name)
+
+
+def _record(
+    workspace: Workspace, folder: Path, dataset: Dataset, folds: Sequence[Fold], settings: Settings
+) -> None:
+    row = {"name": folder.name, "dataset": dataset.name, "settings": asdict(settings)}
+    catalogue.save_run(workspace, row | {"folds": [fold for fold in folds if fold is not None]})
+
+
+class _EpochBars(lightning.Callback):
+    def __init__(self, bars: ExitStack) -> None:
+        self._bars = bars
+
+    def on_train_epoch_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
+        title = f"Epoch {trainer.current_epoch + 1:>2}/{trainer.max_epochs}"
+        if (loss := trainer.callback_metrics.get("loss")) is not None:
+            title += f", from loss {loss:6.3f}"
+        self._bars.close()
+        self._advance = self._bars.enter_context(
+            progress(f"{title:<29}", int(trainer.num_training_batches))
+        )
+
+    def on_train_batch_end(self, *arguments: Any, **named: Any) -> None:
+        self._advance(1)
