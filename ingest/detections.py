@@ -1,6 +1,7 @@
 """What is seen in a picture, from the detector or from a user's JSON Lines file."""
 
 from collections.abc import Collection
+from itertools import zip_longest
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Self
 
@@ -22,8 +23,8 @@ Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 Score = Annotated[float, Field(ge=0, le=1)]
 
 _LAYOUT = (
-    'lines of {"image": name, "objects": [{"label", "score" from 0 to 1, "box": [x1, y1, x2, y2]}]},'
-    " where score and box are optional"
+    'lines of {"image": name, "objects": [{"label", "score", "box"}]}, '
+    "where score (0 to 1) and box ([x1, y1, x2, y2]) are optional"
 )
 
 
@@ -52,8 +53,8 @@ class Detections(BaseModel):
         return self
 
     def scored_scenes(self) -> list[DetectedObject]:
-        scores = self.scene_scores or [None] * len(self.scenes)
-        return [DetectedObject(label=s, score=p) for s, p in zip(self.scenes, scores, strict=True)]
+        scored = zip_longest(self.scenes, self.scene_scores)
+        return [DetectedObject(label=label, score=score) for label, score in scored]
 
     def confident_labels(self) -> tuple[str, ...]:
         """The labels that retrieval starts from. One without a score counts as confident."""

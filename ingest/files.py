@@ -1,6 +1,5 @@
 """Users' files, plain or compressed, read so that every fault names the file."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +22,9 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
             yield stream
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise KgvqaError(f"{path} cannot be opened: {error.strerror}. Check the path.") from error
-    except (OSError, EOFError, zlib.error) as error:
+    except KgvqaError:
+        raise
+    except Exception as error:  # every decompressor has an error class of its own
         raise KgvqaError(
             f"{path} is cut short or damaged ({error}). Download or copy it again."
         ) from error

@@ -39,7 +39,7 @@ def evaluate_run(workspace: Workspace, task: Task, name: str, fold: str | None) 
         if others := [each for each in task.chosen_folds(fold) if each not in by_fold]:
             raise KgvqaError(
                 f"{name} was not trained for fold {others[0]}, and the folds overlap: it has seen "
-                f"some of those test questions. Run `kgvqa train --dataset {task.name} --fold {fold}`."
+                f"some of those test questions. Train with --fold {fold}."
             )
         runs = [by_fold[each] for each in task.chosen_folds(fold)]
     return score_runs(workspace, task, require_dataset(workspace, task), folder.resolve(), runs)

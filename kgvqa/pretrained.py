@@ -42,8 +42,8 @@ def identity(name: str) -> str:
     return f"{name}@{digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])}"
 
 
-def text_encoder(name: str) -> TextEncoder:
-    cache = Cache(user_cache() / "text.sqlite", progress)
+def text_encoder(name: str, cache_folder: Path | None = None) -> TextEncoder:
+    cache = Cache((cache_folder or user_cache()) / "text.sqlite", progress)
     return TextEncoder(identity(name), lambda: _load_text_model(name), cache)
 
 

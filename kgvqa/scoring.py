@@ -60,8 +60,8 @@ def score_file(workspace: Workspace, task: Task, path: Path, fold: str | None) -
             raise KgvqaError(f"{task.name} has no {split} questions. Ingest its official files.")
         if missing := [question.id for question in asked if str(question.id) not in given]:
             raise KgvqaError(
-                f"{path} lacks {len(missing)} of the {len(asked)} questions of {task.name} {split}, "
-                f"such as {missing[0]}. A results file must answer them all."
+                f"{path} lacks {len(missing)} of the {len(asked)} questions of {split}, "
+                f"such as {missing[0]}. It must answer them all."
             )
         answers = [[given[str(question.id)]] for question in asked]
         parts.append(Answered(each, split, asked, answers, partial=len(asked) < len(whole)))

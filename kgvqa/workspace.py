@@ -13,7 +13,7 @@ from kg.store import GraphStore
 
 def user_cache() -> Path:
     """Shared between workspaces, and safe to delete."""
-    return platformdirs.user_cache_path("kgvqa")
+    return Path(os.environ.get("KGVQA_CACHE") or platformdirs.user_cache_dir("kgvqa")).expanduser()
 
 
 @dataclass(frozen=True, slots=True)

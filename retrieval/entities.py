@@ -13,11 +13,12 @@ from spacy.lookups import load_lookups
 MAX_PHRASE_WORDS = 4
 
 # spaCy stops these, but a question can turn on them.
-_MEANINGFUL = """alone amount back bottom call eight eleven empty fifteen fifty first five forty four
-front full hundred keep last make move nine part put say see side six sixty ten third three top
-twelve twenty two whole"""
+_MEANINGFUL = """alone amount back bottom call eight eleven empty fifteen fifty first five forty
+four front full hundred keep last make move nine part put say see side six sixty ten third three
+top twelve twenty two whole"""
 _STOP_WORDS = frozenset(STOP_WORDS - set(_MEANINGFUL.split()))
 _ARTICLES = frozenset({"a", "an", "the"})
+_LIGHT_VERBS = frozenset({"get", "give", "go", "take"})
 _PARTICLES = frozenset({"up", "down", "off", "out", "over"})
 _LABEL_ALTERNATIVES = re.compile(r" or | & |,")
 _LABEL_QUALIFIER = re.compile(r"(/|\(| with ).*")
@@ -29,7 +30,7 @@ class _Word(NamedTuple):
 
     @property
     def is_content(self) -> bool:
-        return self.surface not in _STOP_WORDS
+        return self.surface.removesuffix("'s") not in _STOP_WORDS
 
 
 def _folded(text: str) -> str:
@@ -84,9 +85,10 @@ class EntityLinker:
     def _question_spellings(self, question: str) -> Iterator[str]:
         for clause in self._clauses(question):
             for start, first in enumerate(clause):
-                if not first.is_content or (first.lemma in _STOP_WORDS and "'" in first.surface):
+                if first.is_content:
+                    yield from _spellings([first])
+                elif first.surface not in _LIGHT_VERBS:
                     continue
-                yield from _spellings([first])
                 for end in range(start + 2, min(start + MAX_PHRASE_WORDS, len(clause)) + 1):
                     phrase = clause[start:end]
                     if phrase[-1].is_content or phrase[-1].surface in _PARTICLES:

@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from supervqa.answers import Answer
+from supervqa.batch import Batch
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples
 from supervqa.hardware import best_device
@@ -69,7 +70,7 @@ class Run:
             origin = description["origin"]
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise SuperVqaError(
-                f"The run {folder} is damaged ({error}). Copy it again, or delete it and train anew."
+                f"The run {folder} is damaged ({error}). Copy it again, or delete it and retrain."
             ) from error
         return cls(model=model, settings=settings, shapes=shapes, answers=answers, origin=origin)
 
@@ -83,6 +84,6 @@ class Run:
         best = []
         for rows_B in torch.arange(len(examples)).split(batch_size):
             batch = examples.batch(rows_B)
-            logits_BA = model(batch._make(tensor.to(device) for tensor in batch))
+            logits_BA = model(Batch(*(tensor.to(device) for tensor in batch)))
             best += logits_BA.topk(min(count, len(self.answers))).indices.tolist()
         return [[self.answers[index] for index in row] for row in best]

@@ -101,7 +101,7 @@ class Settings:
             name, equals, text = (part.strip() for part in assignment.lower().partition("="))
             if name not in owners or not equals:
                 raise SuperVqaError(
-                    f"{assignment!r} is not NAME=VALUE with one of these names: {', '.join(owners)}."
+                    f"{assignment!r} is not NAME=VALUE. The names are: {', '.join(owners)}."
                 )
             try:
                 changes[owners[name]][name] = json.loads(text)
@@ -114,10 +114,10 @@ PRESETS = {
     "paper": Settings(),
     "default": Settings(
         model=ModelSettings(
-            width=256, iterations=2, regions=20, heads=4, dropout=0.2, answer_head="evidence"
+            width=128, iterations=4, regions=28, heads=4, dropout=0.2, answer_head="evidence"
         ),
         training=TrainingSettings(
-            epochs=12, learning_rate=1e-3, weight_decay=0.05, schedule="cosine", loss="softmax"
+            epochs=8, learning_rate=1.5e-3, weight_decay=0.05, schedule="cosine", loss="softmax"
         ),
     ),
 }

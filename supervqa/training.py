@@ -136,10 +136,13 @@ def fit(
             enable_model_summary=False,
         )
         checkpoint = folder / CHECKPOINT
-        trainer.fit(
-            _Learner(model, settings.training, batches),
-            batches,
-            ckpt_path=checkpoint if checkpoint.exists() else None,
-            weights_only=True,
-        )
+        try:
+            trainer.fit(
+                _Learner(model, settings.training, batches),
+                batches,
+                ckpt_path=checkpoint if checkpoint.exists() else None,
+                weights_only=True,
+            )
+        except SystemExit as stop:  # Lightning would end a terminated process with status 0
+            raise SuperVqaError("Training was stopped. Repeat the command to resume it.") from stop
     return model

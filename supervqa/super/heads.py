@@ -1,4 +1,4 @@
-"""From the routed memory to a score for each answer."""
+"""From the routed memory to a score for each answer. S is the head's width, I its items."""
 
 import torch
 from torch import Tensor, nn
@@ -7,6 +7,12 @@ from torch.nn import functional as F
 from supervqa.batch import Batch
 from supervqa.masking import zero_padding
 from supervqa.settings import ModelSettings, Shapes
+
+_STATE_WIDTH = 1024
+# Pretrained vectors enter longer than the network's own, which is the quicker to overfit.
+_TEXT_LENGTH, _FUSED_LENGTH = 10, 3
+# Direct votes have to grow large. Scaled up, they get there before the rest can memorise.
+_VOTE_GAIN = 10
 
 
 class ClassifierHead(nn.Module):
@@ -22,64 +28,81 @@ class ClassifierHead(nn.Module):
 
 
 class EvidenceHead(nn.Module):
-    """Also scores an answer by its text, and by its likeness to each label and path concept."""
-
-    answers_AE: Tensor
+    """Scores an answer by its text, and by the label and the path concept nearest to it."""
 
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__()
         width, text_width = settings.width, shapes.text_width
-        self.register_buffer("answers_AE", torch.zeros(shapes.answers, text_width))
-        self.dropout = nn.Dropout(settings.dropout)
-        self.sentence = nn.Linear(text_width, width)
-        self.norm = nn.LayerNorm(width)
-        self.classify = nn.Linear(width, shapes.answers)
-        self.describe = nn.Linear(width, text_width)
-        self.regions = _Voter(settings, width + shapes.region_width - text_width + 2, votes=1)
-        self.paths = _Voter(settings, text_width + 7, votes=2)
+        self.answers_AE = nn.Buffer(torch.zeros(shapes.answers, text_width))
+        self.state = nn.Sequential(
+            nn.Dropout(settings.dropout),
+            nn.Linear(width + 2 * text_width, _STATE_WIDTH),
+            nn.GELU(),
+            nn.Dropout(min(2 * settings.dropout, 0.5)),
+        )
+        self.classify = nn.Linear(_STATE_WIDTH, shapes.answers, bias=False)
+        self.describe = nn.Linear(_STATE_WIDTH, text_width + 1)
+        self.regions = _Voter(settings, width, shapes.region_width - text_width + 2, concepts=1)
+        self.paths = _Voter(settings, text_width, clues=7, concepts=2) if settings.paths else None
 
     def forward(self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch) -> Tensor:
-        E = batch.question_BE.shape[-1]
-        fused_BD = fused_BD + self.sentence(self.dropout(batch.question_BE * E**0.5))
-        state_BD = self.dropout(F.gelu(self.norm(fused_BD)))
-        expected_BE = self.describe(state_BD)
-        logits_BA: Tensor = self.classify(state_BD) + expected_BE @ self.answers_AE.T
-        probes_BE2 = torch.stack([batch.question_BE, F.normalize(expected_BE, dim=-1)], -1) * 4
-
-        real_BN = batch.real_regions_BN
+        question_BE = batch.question_BE
+        real_BN, real_BK = batch.real_regions_BN, batch.real_paths_BK
+        E = question_BE.shape[-1]
         regions_BNF = zero_padding(batch.regions_BNF, real_BN)
         labels_BNE = regions_BNF[..., :E]
+        gist_BE = F.normalize(labels_BNE.sum(1), dim=-1)
+        summaries = [
+            _FUSED_LENGTH * F.normalize(fused_BD, dim=-1),
+            _TEXT_LENGTH * question_BE,
+            _TEXT_LENGTH * gist_BE,
+        ]
+        state_BS = self.state(torch.cat(summaries, -1))
+        described_BE, echo_B1 = self.describe(state_BS).split(E, -1)
+        expected_BE = described_BE + echo_B1 * question_BE
+        logits_BA: Tensor = expected_BE @ self.answers_AE.T + self.classify(state_BS)
+        probes_BE2 = 2 * torch.stack([question_BE, F.normalize(expected_BE, dim=-1)], -1)
+
         memory_BND = F.layer_norm(zero_padding(memory_BND, real_BN), memory_BND.shape[-1:])
-        clues = [memory_BND, regions_BNF[..., E:], labels_BNE @ probes_BE2]
-        votes_BN2 = self.regions(torch.cat(clues, -1), state_BD)
+        clues = [regions_BNF[..., E:], labels_BNE @ probes_BE2]
+        votes_BN2 = self.regions(memory_BND, torch.cat(clues, -1), state_BS)
+        logits_BA = logits_BA + self._support(labels_BNE, votes_BN2)
+        if self.paths is None:
+            return logits_BA
 
-        real_BK = batch.real_paths_BK
         paths_BKE = zero_padding(batch.paths_BKE, real_BK)
-        concepts_BIE = zero_padding(batch.path_concepts_BK2E.flatten(2), real_BK)
-        concepts_BIE = concepts_BIE.unflatten(2, (2, E)).flatten(1, 2)
-        rank_BK1 = 2 / real_BK.cumsum(1).clamp(min=1)[..., None]
-        likeness_BK4 = (concepts_BIE @ probes_BE2).unflatten(1, (-1, 2)).flatten(2)
-        clues = [paths_BKE * E**0.5, paths_BKE @ probes_BE2, likeness_BK4, rank_BK1]
-        votes_BI2 = torch.cat([votes_BN2, self.paths(torch.cat(clues, -1), state_BD)], 1)
+        concepts_BK2E = torch.where(real_BK[..., None, None], batch.path_concepts_BK2E, 0)
+        clues = [
+            paths_BKE @ probes_BE2,
+            (concepts_BK2E @ probes_BE2[:, None]).flatten(2),
+            1 / real_BK.cumsum(1).clamp(min=1)[..., None],
+        ]
+        votes_BI2 = self.paths(paths_BKE * E**0.5, torch.cat(clues, -1), state_BS)
+        return logits_BA + self._support(concepts_BK2E.flatten(1, 2), votes_BI2)
 
-        # Padding has zero vectors, so it is like no answer and its votes count for nothing.
-        near_BIA = (torch.cat([labels_BNE, concepts_BIE], 1) @ self.answers_AE.T).relu_().square_()
-        same_BIA = near_BIA.square().square_()
-        votes_B2I = votes_BI2.mT
-        return logits_BA + (votes_B2I[:, :1] @ near_BIA + votes_B2I[:, 1:] @ same_BIA)[:, 0]
+    def _support(self, items_BIE: Tensor, votes_BI2: Tensor) -> Tensor:
+        """What each answer gets from its nearest item. Padding is zero, and so near to nothing."""
+        likeness_BA, nearest_BA = (items_BIE @ self.answers_AE.T).max(1)
+        near_BA = likeness_BA.relu().square()
+        if_near_BA, if_same_BA = (votes.gather(1, nearest_BA) for votes in votes_BI2.unbind(-1))
+        return if_near_BA * near_BA + if_same_BA * near_BA.square().square()
 
 
 class _Voter(nn.Module):
-    """How strongly each item speaks for answers near to it, and for answers that match it."""
+    """How strongly an item's concepts speak for answers near to them, and for those they match."""
 
-    def __init__(self, settings: ModelSettings, clue_width: int, votes: int) -> None:
+    def __init__(self, settings: ModelSettings, item_width: int, clues: int, concepts: int) -> None:
         super().__init__()
         self.dropout = nn.Dropout(settings.dropout)
-        self.clues = nn.Linear(clue_width, settings.width)
-        self.state = nn.Linear(settings.width, settings.width)
-        self.vote = nn.Linear(settings.width, 2 * votes)
+        self.items = nn.Linear(item_width + clues, settings.width)
+        self.state = nn.Linear(_STATE_WIDTH, settings.width)
+        self.vote = nn.Linear(settings.width, 2 * concepts)
+        self.direct_vote = nn.Linear(clues, 2 * concepts)
+        nn.init.zeros_(self.direct_vote.weight)
+        nn.init.zeros_(self.direct_vote.bias)
 
-    def forward(self, clues_BIC: Tensor, state_BD: Tensor) -> Tensor:
-        hidden_BID = F.gelu(self.clues(clues_BIC) + self.state(state_BD)[:, None])
-        votes_BIV: Tensor = self.vote(self.dropout(hidden_BID))
-        return votes_BIV.unflatten(2, (-1, 2)).flatten(1, 2)
+    def forward(self, items_BIX: Tensor, clues_BIC: Tensor, state_BS: Tensor) -> Tensor:
+        hidden_BID = self.items(torch.cat([self.dropout(items_BIX), clues_BIC], -1))
+        hidden_BID = self.dropout(F.gelu(hidden_BID + self.state(state_BS)[:, None]))
+        votes_BIV: Tensor = self.vote(hidden_BID) + _VOTE_GAIN * self.direct_vote(clues_BIC)
+        return votes_BIV.reshape(len(votes_BIV), -1, 2)

@@ -1,0 +1,74 @@
+"""From a photo to cited answers, in a workspace of the demo's own."""
+
+import os
+import shlex
+import shutil
+import sys
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from kgvqa import vision
+from kgvqa.console import say
+from kgvqa.demo.starter import generated_dataset, starter_graph
+from kgvqa.evaluation import preparer_for
+from kgvqa.queries import Request, find_paths
+from kgvqa.training import train_run
+from kgvqa.workspace import Workspace
+from supervqa.metrics import FVQA_RULE
+from supervqa.run import Run
+from supervqa.settings import PRESETS
+
+QUESTIONS = ("Which object would you use to stir in sugar?", "What could I drink tea from?")
+SMALL_MODEL = (
+    "width=64",
+    "regions=8",
+    "paths=5",
+    "epochs=5",
+    "learning_rate=0.003",
+    "batch_size=32",
+)
+
+
+def run_demo(users_workspace: Workspace) -> dict[str, Any]:
+    workspace = Workspace(users_workspace.home / "demo")
+    say(f"1/3 Loading the model-written starter graph into {workspace.home}")
+    graph = starter_graph()
+    if workspace.graph_store.info() != graph.info:
+        workspace.graph_store.publish(graph)
+
+    photo = Path(str(files("skimage") / "data" / "coffee.png"))
+    say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0), and the paths to them")
+    [picture] = vision.detect([photo])
+    found = list(find_paths(workspace, [Request(question=q, image=photo) for q in QUESTIONS], 5))
+
+    say("3/3 Training a small SUPER on questions generated from the graph")
+    dataset = generated_dataset(graph)
+    settings = PRESETS["default"].changed(SMALL_MODEL)
+    run = Run.load(train_run(workspace, dataset, dataset.questions, FVQA_RULE, settings, "small"))
+    asked = [(question, "photo") for question in QUESTIONS]
+    answers = run.predict(preparer_for(workspace, run, None).examples(asked, {"photo": picture}))
+    command = _command()
+    return {
+        "graph": asdict(graph.info),
+        "photo": str(photo),
+        "objects": list(picture.detections.confident_labels()),
+        "questions": [
+            {"question": question, "answer": best[0].display, **retrieved.to_json()}
+            for question, best, retrieved in zip(QUESTIONS, answers, found, strict=True)
+        ],
+        "next": [
+            f"{command} ingest conceptnet",
+            f'{command} paths --question "What is this animal known for?" --image PHOTO.jpg',
+            f"{command} train --dataset fvqa",
+        ],
+    }
+
+
+def _command() -> str:
+    """How to call kgvqa from the user's shell: `make demo` leaves it off the PATH."""
+    script = Path(sys.executable).with_name("kgvqa")
+    if shutil.which("kgvqa") or not script.exists():
+        return "kgvqa"
+    return shlex.quote(os.path.relpath(script))

@@ -1,0 +1,130 @@
+"""Small model-written inputs in the official layouts, and ways to run the commands."""
+
+import gzip
+import json
+from importlib.resources import files
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from kgvqa.cli.main import main
+
+CAT_PHOTO = Path(str(files("skimage") / "data" / "chelsea.png"))
+CUP_PHOTO = CAT_PHOTO.with_name("coffee.png")
+TINY = [f"--set={each}" for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01")]
+
+FACTS = [
+    ("cat", "IsA", "animal", 3.0),
+    ("cat", "CapableOf", "purr", 2.0),
+    ("cat", "HasA", "tail", 1.0),
+    ("dog", "IsA", "animal", 2.0),
+    ("dog", "CapableOf", "bark", 2.0),
+    ("bird", "CapableOf", "sing", 1.0),
+    ("cup", "UsedFor", "drink", 2.0),
+    ("cup", "AtLocation", "dining_table", 1.0),
+    ("knife", "UsedFor", "cut", 2.0),
+    ("animal", "AtLocation", "zoo", 1.0),
+]
+ASKED = {
+    "cat": "Which animal can purr?",
+    "dog": "Which animal can bark?",
+    "cup": "What do you drink from?",
+    "knife": "What is used to cut?",
+}
+
+
+def output_of(*arguments):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return result.stdout
+
+
+def kgvqa(*arguments):
+    return json.loads(output_of(*arguments, "--json"))
+
+
+def error_of(*arguments):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code != 0
+    assert result.stdout == ""
+    return result.stderr[result.stderr.index("Error: ") :]
+
+
+def assertion(head, relation, tail, weight=1.0):
+    start, end = (name if "/" in name else f"/c/en/{name}" for name in (head, tail))
+    details = json.dumps({"dataset": "/d/test", "weight": weight})
+    return f"/a/[/r/{relation}/,{start}/,{end}/]\t/r/{relation}\t{start}\t{end}\t{details}\n"
+
+
+def write_dump(path, facts=FACTS):
+    path.write_bytes(gzip.compress("".join(assertion(*fact) for fact in facts).encode()))
+    return path
+
+
+def write_lines(path, records):
+    path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    return path
+
+
+def write_fvqa(folder, count=40):
+    """Image n shows one object of ASKED. Every fold tests the images with n // 4 % 5 == fold."""
+    objects = {f"{n}.jpg": list(ASKED)[n % 4] for n in range(count)}
+    questions = {
+        str(n): {
+            "question": ASKED[label],
+            "answer": f"{label.title()}s" if label != "knife" else "knives",
+            "img_file": image,
+            **dict.fromkeys(
+                ["fact_surface", "kb_source", "ans_source", "visual_concept"], "SECRET"
+            ),
+            "fact": ["SECRET"],
+        }
+        for n, (image, label) in enumerate(objects.items())
+    }
+    (folder / "new_dataset_release" / "images").mkdir(parents=True)
+    (folder / "new_dataset_release" / "all_qs_dict_release.json").write_text(json.dumps(questions))
+    (folder / "Name_Lists").mkdir()
+    for fold in range(5):
+        for split in ("train", "test"):
+            names = [i for n, i in enumerate(objects) if (n // 4 % 5 == fold) == (split == "test")]
+            (folder / "Name_Lists" / f"{split}_list_{fold}.txt").write_text("\n".join(names))
+    seen = [{"image": image, "objects": [{"label": label}]} for image, label in objects.items()]
+    write_lines(folder / "detections.jsonl", seen)
+    return folder
+
+
+def write_okvqa(folder):
+    folder.mkdir(exist_ok=True)
+    seen = []
+    for split, numbers in (("train", range(24)), ("val", range(24, 32))):
+        labels = {n: list(ASKED)[n % 4] for n in numbers}
+        questions = [
+            {"question_id": 10 * n, "image_id": n, "question": ASKED[label]}
+            for n, label in labels.items()
+        ]
+        annotations = [
+            {
+                "question_id": 10 * n,
+                "question_type": "eight" if label in ("cat", "dog") else "other",
+                "answers": [{"answer": label, "raw_answer": f"{label}s"}] * 10,
+            }
+            for n, label in labels.items()
+        ]
+        kinds = {"eight": "Plants and Animals", "other": "Other"}
+        (folder / f"OpenEnded_mscoco_{split}2014_questions.json").write_text(
+            json.dumps({"questions": questions})
+        )
+        (folder / f"mscoco_{split}2014_annotations.json").write_text(
+            json.dumps({"annotations": annotations, "question_types": kinds})
+        )
+        seen += [
+            {"image": f"COCO_{split}2014_{n:012d}.jpg", "objects": [{"label": label}]}
+            for n, label in labels.items()
+        ]
+    write_lines(folder / "detections.jsonl", seen)
+    return folder
+
+
+def ingest(name, folder, *options):
+    detections = next(folder.glob("detections.jsonl*"))
+    return kgvqa("ingest", "dataset", name, "--from", folder, "--detections", detections, *options)

@@ -1,0 +1,62 @@
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from ingest.datasets import okvqa
+from kgvqa import catalogue, schema
+from kgvqa.database import MIGRATIONS, transaction
+from tests.support import TINY, error_of, ingest, kgvqa, write_okvqa
+
+
+@pytest.fixture
+def folder(workspace, tmp_path):
+    ingest("okvqa", write_okvqa(tmp_path / "okvqa"))
+    return tmp_path / "okvqa"
+
+
+def test_the_revisions_build_the_schema(workspace):
+    assert ScriptDirectory(MIGRATIONS).get_current_head() == schema.REVISION
+    with transaction(workspace) as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_a_data_set_comes_back_as_it_went_in(workspace, folder):
+    version = ingest("okvqa", folder)["version"]
+    stored = catalogue.load_dataset(workspace, "okvqa")
+    assert stored.questions == okvqa.READER.questions([folder])
+    assert stored.version == version
+
+
+def test_a_failed_replacement_keeps_the_old_data_set(workspace, folder):
+    stored = catalogue.load_dataset(workspace, "okvqa")
+    with transaction(workspace) as connection:
+        connection.exec_driver_sql(
+            "CREATE TRIGGER fail BEFORE INSERT ON pictures BEGIN SELECT RAISE(ABORT, 'full'); END"
+        )
+    options = "--from", folder, "--detections", folder / "detections.jsonl"
+    assert "full" in error_of("ingest", "dataset", "okvqa", *options)
+    assert catalogue.load_dataset(workspace, "okvqa") == stored
+
+
+def test_runs_and_predictions_are_recorded_once(workspace, folder):
+    report = kgvqa("train", "--dataset", "okvqa", *TINY, "--set=paths=0")
+    kgvqa("eval", "--dataset", "okvqa", "--run", report["run"])
+    with transaction(workspace) as connection:
+        assert connection.scalars(sa.select(schema.runs.c.dataset)).all() == ["okvqa"]
+        assert connection.scalars(sa.select(schema.evaluations.c.report)).all() == [report]
+        assert connection.scalars(sa.select(schema.predictions.c.score)).all() == [1] * 8
+
+
+def test_a_newer_catalogue_is_refused(workspace):
+    with transaction(workspace) as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    assert "newer kgvqa" in error_of("status")
+
+
+def test_a_url_selects_the_database(workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("KGVQA_DATABASE_URL", f"sqlite:///{tmp_path / 'elsewhere.db'}")
+    ingest("okvqa", write_okvqa(tmp_path / "okvqa"))
+    assert [each["name"] for each in kgvqa("status")["datasets"]] == ["okvqa"]
+    assert not workspace.catalogue_file.exists()

@@ -1,0 +1,71 @@
+"""The commands on the real samples, against published figures and the networkx oracle."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmarks.baselines import networkx_paths
+from tests.support import ingest, kgvqa, output_of, write_lines
+
+DUMP = "conceptnet/assertions-subset.csv.gz"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ingested(samples, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KGVQA_HOME", str(tmp_path_factory.mktemp("real")))
+        yield {
+            "graph": kgvqa("ingest", "conceptnet", samples / DUMP),
+            "fvqa": ingest("fvqa", samples / "fvqa"),
+            "okvqa": ingest("okvqa", samples / "okvqa"),
+        }
+
+
+def test_sizes(ingested):
+    graph = ingested["graph"]
+    assert (graph["rows"], graph["concepts"], graph["edges"]) == (664_261, 201_563, 618_214)
+    assert graph["rows"] == graph["edges"] + sum(graph["dropped"].values())
+    tests = [ingested["fvqa"]["splits"][f"test{fold}"] for fold in range(5)]
+    assert tests == [2778, 2928, 2929, 2984, 2875]
+    assert ingested["okvqa"]["splits"] == {"train": 9009, "val": 5046}
+
+
+def test_all_gives_the_oracles_walks(samples, tmp_path):
+    oracle = networkx_paths.load(samples / DUMP)
+    queries = Path(networkx_paths.__file__).with_name("queries.jsonl").read_text().splitlines()
+    requests = [
+        {"question": ", ".join(query["question"]), "labels": query["image"]}
+        for query in map(json.loads, queries[:6])
+    ]
+    batch = write_lines(tmp_path / "batch.jsonl", requests)
+    for found in map(
+        json.loads, output_of("paths", "--batch", batch, "--all", "--json").splitlines()
+    ):
+        walks = networkx_paths.walks(oracle, found["question_entities"], found["image_entities"])
+        assert sorted(path["concepts"] for path in found["paths"]) == sorted(walks) != []
+
+
+def test_paths_for_a_photo(samples):
+    photo = samples / "fvqa/new_dataset_release/images/COCO_val2014_000000000136.jpg"
+    found = kgvqa("paths", "--question", "What is this animal known for?", "--image", photo)
+    assert len(found["paths"]) == 10
+    assert found["paths"][0]["concepts"][-1] == "giraffe"
+
+
+@pytest.mark.parametrize(
+    ("name", "accuracy"), [("pica_VinVLTag_47.934998", 48.03), ("pica_5GT_53.246136", 53.30)]
+)
+def test_published_predictions_get_the_official_score(samples, name, accuracy):
+    path = samples / "okvqa" / "predictions" / f"{name}.json"
+    report = kgvqa("eval", "--dataset", "okvqa", "--predictions", path)
+    assert (report["accuracy"], report["questions"]) == (accuracy, 5046)
+    assert len(report["categories"]) == 11
+
+
+def test_a_short_training_passes_45_on_fvqa():
+    report = kgvqa("train", "--dataset", "fvqa", "--fold", 0, "--set=epochs=4")
+    assert report["questions"] == 2778
+    assert report["accuracy"] >= 45
+    rescored = kgvqa("eval", "--dataset", "fvqa", "--predictions", report["predictions"])
+    assert rescored["accuracy"] == report["accuracy"]

@@ -1,0 +1,113 @@
+import lightning
+import pytest
+import torch
+
+from supervqa.answers import Answer
+from supervqa.errors import SuperVqaError
+from supervqa.examples import Examples, Targets
+from supervqa.run import Run
+from supervqa.settings import PRESETS
+from supervqa.training import fit, shapes_of
+
+SMALL = ["width=16", "heads=2", "iterations=2", "epochs=3", "batch_size=16", "learning_rate=0.01"]
+ANSWERS = [Answer(name, name) for name in "abcd"]
+GPU = pytest.param(
+    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+)
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def data():
+    """The answer is in the first path, and nowhere else."""
+    torch.manual_seed(1)
+    vectors = torch.nn.functional.normalize(torch.randn(12, 16), dim=-1)
+    vectors[0] = 0
+    answer = torch.randint(4, (81, 1))
+    examples = Examples(
+        vectors_TE=vectors.half(),
+        labels_PN=torch.tensor([[5, 6, 7], [8, 0, 0]]),
+        descriptors_PNG=torch.rand(2, 3, 2).half(),
+        picture_Q=torch.randint(2, (81,)),
+        question_Q=torch.full((81,), 9),
+        words_QL=torch.tensor([[10, 11, 0], [11, 0, 0], [9, 10, 11]]).repeat(27, 1),
+        paths_QK=torch.cat([answer + 1, 0 * answer], 1),
+        path_concepts_QK2=torch.stack([answer + 1, 0 * answer], 1).repeat(1, 1, 2),
+    )
+    return examples, Targets(answers_AE=vectors[1:5], answer_QS=answer, score_QS=torch.ones(81, 1))
+
+
+def as_run(model, settings, data):
+    return Run(model=model, settings=settings, shapes=shapes_of(*data), answers=ANSWERS, origin={})
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_model_learns_from_its_knowledge(data, tmp_path, preset, device):
+    settings = PRESETS[preset].changed([*SMALL, "epochs=20"])
+    model = fit(settings, *data, tmp_path, device=torch.device(device))
+    predicted = [best[0] for best in as_run(model, settings, data).predict(data[0])]
+    assert predicted == [ANSWERS[index] for index in data[1].answer_QS.flatten()]
+
+
+def test_a_resumed_run_equals_an_undisturbed_one_and_seeds_differ(data, tmp_path):
+    class Crash(lightning.Callback):
+        def __init__(self, step):
+            self.step, self.epochs = step, set()
+
+        def on_train_batch_end(self, trainer, *rest):
+            self.epochs.add(trainer.current_epoch)
+            if trainer.global_step == self.step:
+                raise InterruptedError
+
+    settings = PRESETS["default"].changed(SMALL)
+    whole = fit(settings, *data, tmp_path / "whole", device=CPU)
+    with pytest.raises(InterruptedError):
+        fit(settings, *data, tmp_path / "cut", device=CPU, callbacks=[Crash(step=8)])
+    resumed = fit(settings, *data, tmp_path / "cut", device=CPU, callbacks=[watch := Crash(None)])
+    reseeded = fit(settings.changed(["seed=1"]), *data, tmp_path / "reseeded", device=CPU)
+
+    assert watch.epochs == {1, 2}
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+    assert not torch.equal(reseeded.regions.weight, whole.regions.weight)
+
+
+def test_the_papers_schedule(data, tmp_path):
+    rates = {}
+
+    class Watch(lightning.Callback):
+        def on_train_batch_start(self, trainer, *rest):
+            rate = trainer.optimizers[0].param_groups[0]["lr"]
+            rates.setdefault(trainer.current_epoch, set()).add(round(rate * 1e5, 6))
+
+    settings = PRESETS["paper"].changed(["width=8", "heads=1", "iterations=1", "epochs=20"])
+    fit(settings, *data, tmp_path, callbacks=[Watch()])
+    assert list(rates.values()) == [{2.5}, {5}, {7.5}, *[{10}] * 13, *[{2.5}] * 4]
+
+
+def test_a_saved_run_answers_the_same_at_any_batch_size(data, tmp_path):
+    settings = PRESETS["default"].changed(SMALL)
+    run = as_run(fit(settings, *data, tmp_path), settings, data)
+    run.save(tmp_path)
+    expected = run.predict(data[0])
+    assert len(expected) == 81
+    for size in (1, 4, 64):
+        assert Run.load(tmp_path).predict(data[0], batch_size=size) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("width=0", "width must be a whole number, above zero"),
+        ("width=30", "multiple of heads"),
+        ("epochs=1.5", "whole number"),
+        ("dropout=1", "below 1"),
+        ("learning_rate=nan", "must be a number"),
+        ("schedule=steep", "one of paper, cosine"),
+        ("scaled_attention=1", "true or false"),
+        ("colour=red", "The names are: width"),
+    ],
+)
+def test_a_bad_setting_is_named(change, cause):
+    with pytest.raises(SuperVqaError, match=cause):
+        PRESETS["default"].changed([change])
