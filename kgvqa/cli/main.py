@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,8 @@ dataset_option = click.option("--dataset", required=True, metavar="NAME", help="
 @click.version_option(package_name="kgvqa")
 def main() -> None:
     """Visual question answering that draws on a knowledge graph. Start with `kgvqa demo`."""
+    # Idle torch threads spin for so long that two commands on the same cores nearly stop.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 @main.command()
