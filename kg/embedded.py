@@ -41,7 +41,7 @@ def _database(folder: Path, *, read_only: bool) -> ladybug.Database:
 
     # Left alone, ladybug maps 8 TB and takes 80% of the memory.
     return ladybug.Database(
-        folder / "graph.lbug", read_only=read_only, buffer_pool_size=2**31, max_db_size=2**34
+        folder / "graph.lbug", read_only=read_only, buffer_pool_size=2**30, max_db_size=2**32
     )
 
 

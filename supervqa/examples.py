@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from supervqa.batch import Batch
@@ -14,7 +14,7 @@ from supervqa.batch import Batch
 @dataclass(frozen=True, kw_only=True)
 class _TensorFile:
     def save(self, path: Path) -> None:
-        save_file({entry.name: getattr(self, entry.name) for entry in fields(self)}, path)
+        path.write_bytes(save({entry.name: getattr(self, entry.name) for entry in fields(self)}))
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from supervqa.answers import Answer
 from supervqa.batch import Batch
@@ -46,7 +46,7 @@ class Run:
         (folder / "run.json").write_text(json.dumps(description, indent=2))
         (folder / "answers.json").write_text(json.dumps([each._asdict() for each in self.answers]))
         partial = folder / f"{WEIGHTS}.partial"
-        save_file(self.model.state_dict(), partial)
+        partial.write_bytes(save(self.model.state_dict()))
         partial.replace(folder / WEIGHTS)
 
     @classmethod

@@ -28,7 +28,7 @@ class Output:
         from rich.console import Console
 
         console = Console(file=self.stream, markup=False, highlight=False, emoji=False)
-        console.print(view(result), soft_wrap=not console.is_terminal)
+        console.print(view(result), soft_wrap=True)
 
 
 def workspace_command(command: Callable[..., None]) -> Callable[..., None]:

@@ -10,7 +10,7 @@ from kgvqa.cli.output import Result
 
 def _table(*rows: tuple[str, object], numbers: bool = False) -> Table:
     values = Column(justify="right" if numbers else "left", overflow="fold")
-    table = Table.grid(Column(style="bold"), values, padding=(0, 2))
+    table = Table.grid(Column(style="bold", no_wrap=True), values, padding=(0, 2))
     for name, value in rows:
         table.add_row(name, f"{value:,}" if isinstance(value, int) else str(value))
     return table
