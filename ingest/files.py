@@ -62,5 +62,5 @@ def _parse(text: str, adapter: TypeAdapter[T], place: str, layout: str) -> T:
 
 def first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
-    message = fault["msg"].removeprefix("Value error, ")
+    message = fault["msg"].removeprefix("Value error, ").replace(" at line 1 column", " at column")
     return f"{'.'.join(map(str, fault['loc']))}: {message}" if fault["loc"] else message
