@@ -66,12 +66,13 @@ def load_detector(name: str) -> Detector:
     from ingest.detector import Detector
     from supervqa.hardware import best_device, best_dtype
 
-    device = best_device()
-    processor = _load(AutoImageProcessor.from_pretrained, name, "KGVQA_DETECTOR")
-    model = _load(
-        AutoModelForObjectDetection.from_pretrained, name, "KGVQA_DETECTOR", use_safetensors=True
-    )
-    return Detector(processor, model.to(device), best_dtype(device))
+    def load(name: str, **options: Any) -> Detector:
+        device = best_device()
+        processor = AutoImageProcessor.from_pretrained(name, **options)
+        model = AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True, **options)
+        return Detector(processor, model.to(device), best_dtype(device))
+
+    return _load(load, name, "KGVQA_DETECTOR")
 
 
 def _load(load: Callable[..., T], name: str, variable: str, **options: Any) -> T:
