@@ -60,7 +60,7 @@ def score_runs(
         fold: Fold = run.origin["fold"]
         split = task.train_split(fold) if holdout else task.test_split(fold)
         questions = dataset.available(split)
-        partial = len(questions) < len(dataset.split(split))
+        partial = bool(dataset.missing_images) or task.leaves_out(dataset.questions, fold)
         if holdout:
             split, questions = f"{split}-holdout", list(filter(is_held_out, questions))
         require_questions(questions, dataset, split)

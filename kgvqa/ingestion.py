@@ -68,7 +68,8 @@ def ingest_dataset(
     splits = sorted({split for question in questions for split in question.splits})
     return catalogue.save_dataset(workspace, dataset) | {
         "splits": {split: len(dataset.available(split)) for split in splits},
-        "partial": bool(dataset.missing_images),
+        "partial": bool(dataset.missing_images)
+        or any(task.leaves_out(questions, fold) for fold in task.folds),
     }
 
 

@@ -64,7 +64,8 @@ def score_file(workspace: Workspace, task: Task, path: Path, fold: str | None) -
                 f"such as {missing[0]}. It must answer them all."
             )
         answers = [[given[str(question.id)]] for question in asked]
-        parts.append(Answered(each, split, asked, answers, partial=len(asked) < len(whole)))
+        partial = len(asked) < len(whole) or task.leaves_out(questions, each)
+        parts.append(Answered(each, split, asked, answers, partial))
     return score(workspace, task, parts, {"predictions": str(path.resolve())})
 
 

@@ -1,9 +1,10 @@
 """The benchmarks: how each is read, split and scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ingest.datasets import fvqa, okvqa
-from ingest.datasets.records import Reader
+from ingest.datasets.records import Question, Reader
 from kg.errors import KgvqaError
 from supervqa.metrics import FVQA_RULE, VQA_RULE, Rule
 
@@ -24,6 +25,11 @@ class Task:
 
     def test_split(self, fold: Fold) -> str:
         return f"{self.scored_split}{'' if fold is None else fold}"
+
+    def leaves_out(self, questions: Sequence[Question], fold: Fold) -> bool:
+        """Whether some questions are on neither side of the split, as with a shortened list."""
+        sides = {self.train_split(fold), self.test_split(fold)}
+        return any(sides.isdisjoint(question.splits) for question in questions)
 
     def chosen_folds(self, choice: str | None) -> list[Fold]:
         """The folds that the text of `--fold` stands for."""

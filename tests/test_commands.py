@@ -200,6 +200,19 @@ def test_missing_images_are_counted_and_make_scores_partial(fvqa):
     assert kgvqa("eval", "--dataset", "fvqa", "--predictions", report["predictions"])["partial"]
 
 
+def test_a_shortened_fold_list_makes_scores_partial(fvqa):
+    (fvqa / "Name_Lists" / "test_list_0.txt").write_text("\ufeff0.jpg\r\n\r\n1.jpg\r\n", "utf-8")
+    assert ingest("fvqa", fvqa)["partial"]
+    report = kgvqa("train", "--dataset", "fvqa", *TINY)
+    assert (report["questions"], report["partial"]) == (2, True)
+    assert kgvqa("eval", "--dataset", "fvqa", "--predictions", report["predictions"])["partial"]
+
+
+def test_an_image_on_both_sides_of_a_fold_is_refused(fvqa):
+    (fvqa / "Name_Lists" / "test_list_0.txt").write_text("39.jpg")
+    assert "39.jpg is in both" in error_of("ingest", "dataset", "fvqa", "--from", fvqa)
+
+
 def test_results_files_are_checked(workspace, tmp_path):
     ingest("okvqa", write_okvqa(tmp_path / "okvqa"))
     results = [{"question_id": str(10 * n), "answer": "cat"} for n in range(24, 32)]

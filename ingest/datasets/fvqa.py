@@ -43,11 +43,6 @@ def _read(folders: Sequence[Path]) -> list[Question]:
         for split, names in images.items():
             for name in names:
                 splits[name].append(f"{split}{fold}")
-    if unlisted := {e.img_file for e in entries.values() if len(splits[e.img_file]) < len(FOLDS)}:
-        raise KgvqaError(
-            f"{len(unlisted):,} images of {path}, such as {min(unlisted)}, are missing from a "
-            "fold's lists in Name_Lists. A list may be cut short; copy it again."
-        )
     return [
         Question(
             id=question_id,
