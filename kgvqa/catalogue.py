@@ -56,7 +56,6 @@ def load_dataset(workspace: Workspace, name: str) -> Dataset | None:
             name=name,
             questions=[Question(**row) for row in connection.execute(asked).mappings()],
             pictures={r.name: Picture(detections=r.detections, features=r.features) for r in seen},
-            visual_source=summary.visual_source,
             extractor=summary.extractor,
         )
 

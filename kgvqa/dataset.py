@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from ingest.datasets.records import Question
 from ingest.detections import Picture
@@ -14,7 +13,6 @@ class Dataset:
     name: str
     questions: list[Question]
     pictures: dict[str, Picture]
-    visual_source: Literal["detections", "pixels"]
     extractor: str | None = None
     """The detector and its settings, where the pictures have its features."""
 
@@ -28,6 +26,10 @@ class Dataset:
     @property
     def missing_images(self) -> set[str]:
         return {question.image for question in self.questions} - self.pictures.keys()
+
+    @property
+    def visual_source(self) -> str:
+        return "pixels" if self.extractor else "detections"
 
     @property
     def visual_input(self) -> str:

@@ -60,13 +60,12 @@ def score_runs(
         fold: Fold = run.origin["fold"]
         split = task.train_split(fold) if holdout else task.test_split(fold)
         questions = dataset.available(split)
-        partial = bool(dataset.missing_images) or task.leaves_out(dataset.questions, fold)
         if holdout:
             split, questions = f"{split}-holdout", list(filter(is_held_out, questions))
         require_questions(questions, dataset, split)
         best = run.predict(preparer.dataset_examples(dataset, questions))
         answers = [[answer.text for answer in each] for each in best]
-        parts.append(Answered(fold, split, questions, answers, partial))
+        parts.append(Answered(fold, split, questions, answers, task.is_partial(dataset, fold)))
     results = [
         {"question_id": question.id, "answer": answers[0]}
         | ({"fold": part.fold} if len(parts) > 1 else {})

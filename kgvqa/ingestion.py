@@ -62,14 +62,12 @@ def ingest_dataset(
         name=task.name,
         questions=questions,
         pictures=pictures,
-        visual_source="detections" if detections else "pixels",
         extractor=None if detections else vision.extractor(),
     )
     splits = sorted({split for question in questions for split in question.splits})
     return catalogue.save_dataset(workspace, dataset) | {
         "splits": {split: len(dataset.available(split)) for split in splits},
-        "partial": bool(dataset.missing_images)
-        or any(task.leaves_out(questions, fold) for fold in task.folds),
+        "partial": any(task.is_partial(dataset, fold) for fold in task.folds),
     }
 
 

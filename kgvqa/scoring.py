@@ -99,8 +99,10 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
     }
     if task.reports_top3:
         # A results file has one answer for each question, which says nothing of the top three.
-        for entry, means in zip([report, *by_part], [top3, *zip(top3)], strict=True):
-            entry["top3"] = _percent(means) if "run" in facts else None
+        ranked = "run" in facts
+        report["top3"] = _percent(top3) if ranked else None
+        for entry, mean in zip(by_part, top3, strict=True):
+            entry["top3"] = _percent([mean]) if ranked else None
     if parts[0].fold is not None:
         report["folds"] = by_part
     if len(parts) > 1:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ingest.datasets import fvqa, okvqa
 from ingest.datasets.records import Question, Reader
 from kg.errors import KgvqaError
+from kgvqa.dataset import Dataset
 from supervqa.metrics import FVQA_RULE, VQA_RULE, Rule
 
 Fold = int | None
@@ -30,6 +31,10 @@ class Task:
         """Whether some questions are on neither side of the split, as with a shortened list."""
         sides = {self.train_split(fold), self.test_split(fold)}
         return any(sides.isdisjoint(question.splits) for question in questions)
+
+    def is_partial(self, dataset: Dataset, fold: Fold) -> bool:
+        """Whether a model trained and scored on `dataset` sees less than the benchmark's fold."""
+        return bool(dataset.missing_images) or self.leaves_out(dataset.questions, fold)
 
     def chosen_folds(self, choice: str | None) -> list[Fold]:
         """The folds that the text of `--fold` stands for."""

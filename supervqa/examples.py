@@ -12,17 +12,7 @@ from supervqa.batch import Batch
 
 
 @dataclass(frozen=True, kw_only=True)
-class _TensorFile:
-    def save(self, path: Path) -> None:
-        path.write_bytes(save({entry.name: getattr(self, entry.name) for entry in fields(self)}))
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        return cls(**load_file(path))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Examples(_TensorFile):
+class Examples:
     """Q questions about P pictures. Each text is a row number in `vectors_TE`; 0 is padding."""
 
     vectors_TE: Tensor
@@ -34,6 +24,13 @@ class Examples(_TensorFile):
     words_QL: Tensor
     paths_QK: Tensor
     path_concepts_QK2: Tensor
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(save({entry.name: getattr(self, entry.name) for entry in fields(self)}))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls(**load_file(path))
 
     def __len__(self) -> int:
         return len(self.question_Q)
@@ -64,7 +61,7 @@ class Examples(_TensorFile):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Targets(_TensorFile):
+class Targets:
     """For each question, up to S of the A answers and the score that each would earn."""
 
     answers_AE: Tensor

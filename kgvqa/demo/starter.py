@@ -53,7 +53,7 @@ def generated_dataset(graph: GraphTables, count: int = 800) -> Dataset:
                 splits=["train"],
             )
         )
-    return Dataset(name="demo", questions=questions, pictures=pictures, visual_source="detections")
+    return Dataset(name="demo", questions=questions, pictures=pictures)
 
 
 def _placed(label: str, chance: random.Random) -> DetectedObject:

@@ -41,7 +41,8 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     photo = Path(str(files("skimage") / "data" / "coffee.png"))
     say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0), and the paths to them")
     [picture] = vision.detect([photo])
-    found = list(find_paths(workspace, [Request(question=q, image=photo) for q in QUESTIONS], 5))
+    labels = list(picture.detections.confident_labels())
+    found = list(find_paths(workspace, [Request(question=q, labels=labels) for q in QUESTIONS], 5))
 
     say("3/3 Training a small SUPER on questions generated from the graph")
     dataset = generated_dataset(graph)
@@ -53,7 +54,7 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     return {
         "graph": asdict(graph.info),
         "photo": str(photo),
-        "objects": list(picture.detections.confident_labels()),
+        "objects": labels,
         "questions": [
             {"question": question, "answer": best[0].display, **retrieved.to_json()}
             for question, best, retrieved in zip(QUESTIONS, answers, found, strict=True)
