@@ -10,14 +10,14 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-from kgvqa.queries import find_paths, read_requests
-from kgvqa.workspace import Workspace
+from kgvqa import Engine
+from kgvqa.queries import read_requests
 
 
 def main(queries):
     path = Path(queries)
     facts = [set(json.loads(line)["fact"]) for line in path.read_text().splitlines()]
-    found = find_paths(Workspace.from_environment(), read_requests(path), 10)
+    found = Engine().paths_batch(read_requests(path))
     hits = [
         any({edge.head, edge.tail} == fact for path in each.paths for edge in path.edges)
         for fact, each in zip(facts, found, strict=True)

@@ -10,18 +10,22 @@ ladybug and Polars are imported where they are used, so that `kgvqa status` need
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from kg.errors import KgvqaError
+from kg.errors import NoGraphError, UnavailableError
 from kg.files import replace_text, staged
-from kg.store import GraphInfo
+from kg.progress import Advance, Progress, unwatched
+from kg.store import Dialect, GraphInfo
 
 if TYPE_CHECKING:
     import ladybug
@@ -32,8 +36,17 @@ if TYPE_CHECKING:
 FORMAT = 1
 _SCHEMA = Path(__file__).parents[1] / "migrations" / "graph" / f"embedded_{FORMAT}.cypher"
 _REMEDY = "Run `kgvqa ingest conceptnet` to build it again."
-# ladybug tests every concept against an IN list, and scans every edge for an UNWIND.
-_LONGEST_IN_LIST = 256
+_THREADS = min(os.cpu_count() or 1, 4)
+_MANY_NAMES = 32
+_KNOWN = "UNWIND $names AS name MATCH (a:Concept {name: name}) RETURN a.name"
+_HUBS = "MATCH (a:Concept) RETURN a.name, a.degree ORDER BY a.degree DESC, a.id LIMIT $count"
+# One concept at a time: given a list, ladybug scans every edge in place of using its index.
+_EDGES_AROUND = " UNION ALL ".join(
+    f"""MATCH (a:Concept {{name: $name}}){hop}(m:Concept)
+    RETURN a.id AS concept_id, {forward} AS forward, label(x) AS relation, x.weight AS weight,
+        m.name AS neighbour, m.id AS neighbour_id, m.degree AS degree"""
+    for hop, forward in (("-[x]->", "true"), ("<-[x]-", "false"))
+)
 
 
 def _database(folder: Path, *, read_only: bool) -> ladybug.Database:
@@ -45,35 +58,77 @@ def _database(folder: Path, *, read_only: bool) -> ladybug.Database:
     )
 
 
+def _execute(connection: ladybug.Connection, cypher: str, **values: object) -> ladybug.QueryResult:
+    try:
+        result = connection.execute(cypher, values)
+    except RuntimeError as error:
+        raise UnavailableError(
+            f"The embedded graph could not answer ({error}). If it is out of memory, ask "
+            f"about fewer entities; if not, it is damaged. {_REMEDY}"
+        ) from error
+    assert not isinstance(result, list)
+    return result
+
+
 class EmbeddedGraph:
+    dialect = Dialect(concept_label="Concept", type_function="label")
+
     def __init__(self, folder: Path, info: GraphInfo) -> None:
         import ladybug
 
         self.info = info
         self._database = _database(folder, read_only=True)
         self._connection = ladybug.Connection(self._database)
-
-    def relation_of(self, edge: str) -> str:
-        return f"label({edge})"
-
-    def match_from(self, pattern: str, count: int) -> str:
-        if count <= _LONGEST_IN_LIST and "-[" in pattern:
-            return f"MATCH {pattern} WHERE a.name IN $names"
-        return f"UNWIND $names AS wanted MATCH {pattern} WHERE a.name = wanted"
+        # A look-up is too short to share out, so each thread runs whole ones.
+        self._lookups = [ladybug.Connection(self._database, num_threads=1) for _ in range(_THREADS)]
 
     def query(self, cypher: str, parameters: Mapping[str, Sequence[str]]) -> pl.DataFrame:
-        result = self._connection.execute(cypher, {k: list(v) for k, v in parameters.items()})
-        assert not isinstance(result, list)
-        with result:
+        with _execute(
+            self._connection, cypher, **{k: list(v) for k, v in parameters.items()}
+        ) as result:
             return result.get_as_pl()
 
+    def known(self, names: Sequence[str]) -> set[str]:
+        with _execute(self._connection, _KNOWN, names=list(names)) as result:
+            return {name for (name,) in result}
+
+    def edges_around(self, names: Sequence[str]) -> pl.DataFrame:
+        import numpy as np
+        import polars as pl
+        import pyarrow as pa
+
+        from kg.tables import EDGE_ENDS
+
+        def look_up(thread: int, threads: int) -> list[tuple[str, pa.Table]]:
+            found = []
+            for name in names[thread::threads]:
+                with _execute(self._lookups[thread], _EDGES_AROUND, name=name) as result:
+                    found.append((name, result.get_as_arrow(chunk_size=-1)))
+            return found
+
+        if len(names) < _MANY_NAMES:
+            found = look_up(0, 1)
+        else:
+            with ThreadPoolExecutor(_THREADS) as pool:
+                found = list(chain(*pool.map(look_up, range(_THREADS), repeat(_THREADS))))
+        owners, tables = zip(*found, strict=True)
+        concepts = pl.Series(owners).gather(np.arange(len(found)).repeat(list(map(len, tables))))
+        rows = pl.DataFrame(pa.concat_tables(tables).combine_chunks())
+        return rows.with_columns(concept=concepts).cast(EDGE_ENDS)
+
+    def hubs(self, count: int) -> list[tuple[str, int]]:
+        with _execute(self._connection, _HUBS, count=count) as result:
+            return result.get_as_pl().rows()
+
     def close(self) -> None:
-        self._connection.close()
+        for connection in (self._connection, *self._lookups):
+            connection.close()
         self._database.close()
 
 
 class EmbeddedStore:
     def __init__(self, folder: Path) -> None:
+        self.place = f"the embedded store {folder}"
         self._folder = folder
         self._pointer = folder / "current.json"
         self._writing = FileLock(folder / "write.lock")
@@ -85,22 +140,22 @@ class EmbeddedStore:
 
     def open(self) -> EmbeddedGraph:
         if not self._pointer.exists():
-            raise KgvqaError("There is no graph yet. Run `kgvqa ingest conceptnet` first.")
+            raise NoGraphError(self.place)
         try:
             return self._open_current()
         except RuntimeError:
             self._rebuild()
             return self._open_current()
 
-    def publish(self, tables: GraphTables) -> None:
+    def publish(self, tables: GraphTables, progress: Progress = unwatched) -> None:
         generation = self._folder / uuid.uuid4().hex
         pointer = {"format": FORMAT, "generation": generation.name, "graph": asdict(tables.info)}
         with self._writing:
             try:
-                with staged(generation) as staging:
-                    _write_generation(staging, tables)
+                with staged(generation) as staging, progress("Edges", len(tables.edges)) as advance:
+                    _write_generation(staging, tables, advance)
             except RuntimeError as error:
-                raise KgvqaError(
+                raise UnavailableError(
                     f"The graph could not be written to {self._folder} ({error}). "
                     "Check that the disk has room; the old graph is untouched."
                 ) from error
@@ -114,10 +169,12 @@ class EmbeddedStore:
         try:
             pointer: dict[str, Any] = json.loads(self._pointer.read_bytes())
             if pointer["format"] > FORMAT:
-                raise KgvqaError(f"{self._folder} was written by a newer kgvqa. Upgrade kgvqa.")
+                raise UnavailableError(
+                    f"{self._folder} was written by a newer kgvqa. Upgrade kgvqa."
+                )
             return self._folder / pointer["generation"], GraphInfo(**pointer["graph"])
         except (ValueError, KeyError, TypeError) as error:
-            raise KgvqaError(f"{self._pointer} is damaged. {_REMEDY}") from error
+            raise UnavailableError(f"{self._pointer} is damaged. {_REMEDY}") from error
 
     def _open_current(self) -> EmbeddedGraph:
         with self._switching:
@@ -133,11 +190,13 @@ class EmbeddedStore:
             try:
                 edges = pl.read_parquet((generation / "edges.parquet").read_bytes())
             except (OSError, pl.exceptions.PolarsError) as error:
-                raise KgvqaError(f"The graph in {self._folder} is damaged. {_REMEDY}") from error
+                raise UnavailableError(
+                    f"The graph in {self._folder} is damaged. {_REMEDY}"
+                ) from error
             self.publish(GraphTables.from_facts(edges, info.source))
 
 
-def _write_generation(folder: Path, tables: GraphTables) -> None:
+def _write_generation(folder: Path, tables: GraphTables, advance: Advance) -> None:
     import ladybug
 
     tables.edges.write_parquet(folder / "edges.parquet")
@@ -147,3 +206,4 @@ def _write_generation(folder: Path, tables: GraphTables) -> None:
         for (relation,), edges in tables.edges.group_by("relation", maintain_order=True):
             rows = edges.drop("relation").to_arrow()
             connection.execute(f"COPY {relation} FROM $rows", {"rows": rows})
+            advance(len(edges))

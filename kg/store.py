@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from kg.progress import Progress
     from kg.tables import GraphTables
 
 
@@ -22,28 +23,50 @@ class GraphInfo:
     relations: dict[str, int]
 
 
+class Dialect(NamedTuple):
+    """The words in which one store's Cypher differs from another's."""
+
+    concept_label: str
+    type_function: str
+    edge_properties: str = ""
+
+
 class Graph(Protocol):
-    """One generation of the graph, which never changes while it is open."""
+    """One generation of the graph.
+
+    It never changes while it is open. Once an ingest has replaced it, a method either still
+    answers from it, or raises GraphReplacedError.
+    """
 
     @property
     def info(self) -> GraphInfo: ...
 
-    def relation_of(self, edge: str) -> str:
-        """Cypher for the relationship type of the variable `edge`."""
-
-    def match_from(self, pattern: str, count: int) -> str:
-        """Cypher that matches `pattern` with its node `a` among the `count` concepts `$names`."""
+    @property
+    def dialect(self) -> Dialect: ...
 
     def query(self, cypher: str, parameters: Mapping[str, Sequence[str]]) -> pl.DataFrame: ...
+
+    def known(self, names: Sequence[str]) -> set[str]:
+        """Those of `names` that are concepts."""
+
+    def edges_around(self, names: Sequence[str]) -> pl.DataFrame:
+        """A row of `kg.tables.EDGE_ENDS` for each edge of these concepts, in any order."""
+
+    def hubs(self, count: int) -> list[tuple[str, int]]:
+        """The concepts of the highest degree, with that degree."""
 
     def close(self) -> None: ...
 
 
 class GraphStore(Protocol):
+    @property
+    def place(self) -> str:
+        """Where the graph is kept, for messages. It holds no secret."""
+
     def info(self) -> GraphInfo | None:
         """Describe the graph in use, if there is one, without opening it."""
 
     def open(self) -> Graph: ...
 
-    def publish(self, tables: GraphTables) -> None:
+    def publish(self, tables: GraphTables, progress: Progress = ...) -> None:
         """Replace the graph. Readers see the old one until the new one is complete."""

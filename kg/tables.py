@@ -10,6 +10,19 @@ from kg.relations import RELATION_NAMES
 from kg.store import GraphInfo
 
 RELATION_TYPE = pl.Enum(RELATION_NAMES)
+EDGE_ENDS = pl.Schema(
+    {
+        "concept_id": pl.Int32(),
+        "forward": pl.Boolean(),
+        "relation": RELATION_TYPE,
+        "weight": pl.Float64(),
+        "neighbour": pl.String(),
+        "neighbour_id": pl.Int32(),
+        "degree": pl.Int32(),
+        "concept": pl.String(),
+    }
+)
+"""Edges seen from `concept`, which is the head where `forward`. `degree` is the neighbour's."""
 _FACT = ("head", "relation", "tail")
 
 

@@ -42,11 +42,13 @@ def evaluate_run(workspace: Workspace, task: Task, name: str, fold: str | None) 
                 f"some of those test questions. Train with --fold {fold}."
             )
         runs = [by_fold[each] for each in task.chosen_folds(fold)]
-    return score_runs(workspace, task, require_dataset(workspace, task), folder.resolve(), runs)
+    dataset = require_dataset(workspace, task)
+    preparer = preparer_for(workspace, runs[0], dataset.extractor)
+    return score_runs(preparer, task, dataset, folder.resolve(), runs)
 
 
 def score_runs(
-    workspace: Workspace,
+    preparer: Preparer,
     task: Task,
     dataset: Dataset,
     folder: Path,
@@ -54,7 +56,7 @@ def score_runs(
     holdout: bool = False,
 ) -> Report:
     """`runs` has one model for each fold, all with the same settings."""
-    preparer = preparer_for(workspace, runs[0], dataset.extractor)
+    workspace = preparer.workspace
     parts = []
     for run in runs:
         fold: Fold = run.origin["fold"]

@@ -21,17 +21,21 @@ from kgvqa.workspace import Workspace
 
 
 def ingest_conceptnet(workspace: Workspace, source: str | None) -> dict[str, Any]:
+    store = workspace.graph_store
+    if workspace.neo4j:
+        store.info()  # a wrong password should not wait for a download
     with _dump_file(workspace, source) as path:
         dump = conceptnet.read_dump(path, progress)
     info = dump.tables.info
-    say(f"Writing {info.edges:,} edges to the embedded graph in {workspace.home}")
-    workspace.graph_store.publish(dump.tables)
+    say(f"Writing {info.edges:,} edges to {store.place}")
+    store.publish(dump.tables, progress)
     return {
         "concepts": info.concepts,
         "edges": info.edges,
         "relations": info.relations,
         "rows": dump.rows,
         "dropped": dump.dropped,
+        "store": store.place,
     }
 
 

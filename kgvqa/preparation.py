@@ -55,7 +55,8 @@ class Preparer:
     def __init__(
         self, workspace: Workspace, text_model: str, sizes: ModelSettings, features: int
     ) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
+        self.text_model = text_model
         self._text = pretrained.text_encoder(text_model)
         self._sizes = sizes
         self._features = features
@@ -82,7 +83,7 @@ class Preparer:
         )
 
     def dataset_examples(self, dataset: Dataset, questions: Sequence[Question]) -> Examples:
-        folder = self._workspace.cache / "prepared" / self.key(dataset, questions)
+        folder = self.workspace.cache / "prepared" / self.key(dataset, questions)
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 asked = [(question.text, question.image) for question in questions]
@@ -100,7 +101,7 @@ class Preparer:
         for padded_NG, each in zip(descriptors_PNG, regions, strict=True):
             padded_NG[: len(each.labels)] = each.descriptors_NG
         paths = self.paths(
-            [Query(text, pictures[n].detections.confident_labels()) for text, n in asked]
+            [Query(q, pictures[n].detections.confident_labels(), sizes.paths) for q, n in asked]
         )
         ends = ([spoken(c) for path in found for c in path.concepts[-2:]] for found in paths)
         rows = _TextRows()
@@ -118,8 +119,8 @@ class Preparer:
     def paths(self, queries: Sequence[Query]) -> list[list[GraphPath]]:
         if self._retriever is None:
             return [[] for _ in queries]
-        cache = Cache(self._workspace.cache / "paths.sqlite", progress)
-        found = self._retriever.cached_top_paths(queries, self._sizes.paths, cache)
+        cache = Cache(self.workspace.cache / "paths.sqlite", progress)
+        found = self._retriever.cached_top_paths(queries, cache)
         return [each.paths for each in found]
 
     def targets(self, questions: Sequence[Question], rule: Rule) -> tuple[list[Answer], Targets]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kg.errors import KgvqaError
+from kg.errors import UnavailableError
 from kgvqa.console import progress, say
 from kgvqa.workspace import user_cache
 from retrieval.cache import Cache, digest
@@ -42,9 +42,9 @@ def identity(name: str) -> str:
     return f"{name}@{digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])}"
 
 
-def text_encoder(name: str, cache_folder: Path | None = None) -> TextEncoder:
-    cache = Cache((cache_folder or user_cache()) / "text.sqlite", progress)
-    return TextEncoder(identity(name), lambda: _load_text_model(name), cache)
+def text_encoder(name: str, cache_texts: bool = True) -> TextEncoder:
+    cache = Cache(user_cache() / "text.sqlite", progress)
+    return TextEncoder(identity(name), lambda: _load_text_model(name), cache, cache_texts)
 
 
 def _load_text_model(name: str) -> SentenceTransformer:
@@ -88,7 +88,7 @@ def _load(load: Callable[..., T], name: str, variable: str, **options: Any) -> T
             say(f"Downloading {name}")
             return load(name, **options)
     except (OSError, ValueError) as error:
-        raise KgvqaError(
+        raise UnavailableError(
             f"The model {name} could not be loaded ({str(error).splitlines()[0]}). Check the "
             f"network, or set {variable} to a hub name or a folder with safetensors weights."
         ) from error

@@ -1,7 +1,6 @@
 """Questions as users bring them, with a photo or with labels."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,6 +8,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    StrictBytes,
     StringConstraints,
     ValidationError,
     model_validator,
@@ -16,15 +16,13 @@ from pydantic import (
 
 from ingest.files import first_fault, read_json_lines
 from kg.errors import KgvqaError
-from kgvqa import pretrained, vision
-from kgvqa.workspace import Workspace
-from retrieval.retriever import Query, Retrieved, Retriever
 
 MAX_QUESTION_CHARACTERS = 1000
 MAX_LABELS = 200
 MAX_LABEL_CHARACTERS = 200
+MAX_PATHS = 10_000
 
-_BATCH_LAYOUT = 'lines of {"question", "labels" or "image", optional "id"}'
+_BATCH_LAYOUT = 'lines of {"question", "labels" or "image", optional "id" and "k"}'
 
 
 def _listed(labels: object) -> object:
@@ -33,17 +31,25 @@ def _listed(labels: object) -> object:
     return labels
 
 
+QuestionText = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_QUESTION_CHARACTERS)
+]
+Labels = Annotated[
+    Sequence[Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS)]],
+    Field(max_length=MAX_LABELS),
+    BeforeValidator(_listed),
+]
+PathCount = Annotated[int, Field(ge=1, le=MAX_PATHS)]
+
+
 class Request(BaseModel):
-    question: Annotated[
-        str,
-        StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_QUESTION_CHARACTERS),
-    ]
-    labels: Annotated[
-        list[Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS)]] | None,
-        Field(max_length=MAX_LABELS),
-        BeforeValidator(_listed),
-    ] = None
-    image: Path | None = None
+    """A question, with the picture's `labels` or with an `image`: a file's path, or its bytes."""
+
+    question: QuestionText
+    labels: Labels | None = None
+    image: Annotated[Path | StrictBytes, Field(union_mode="left_to_right")] | None = None
+    k: PathCount | None = None
+    """In place of the batch's."""
     id: Any = None
 
     @model_validator(mode="after")
@@ -52,37 +58,21 @@ class Request(BaseModel):
             raise ValueError("give either labels or an image")
         return self
 
+    def reply(self, result: Mapping[str, Any]) -> dict[str, Any]:
+        return {**result} if self.id is None else {"id": self.id, **result}
 
-def one_request(question: str, labels: str | None, image: Path | None) -> Request:
+
+def checked(request: Request | Mapping[str, Any], prefix: str = "") -> Request:
     try:
-        return Request.model_validate({"question": question, "labels": labels, "image": image})
+        return Request.model_validate(request)
     except ValidationError as error:
-        raise KgvqaError(f"--{first_fault(error)}.") from error
+        raise KgvqaError(f"{prefix}{first_fault(error)}.") from error
 
 
 def read_requests(path: Path) -> list[Request]:
     """A relative image path is looked for beside the file, and then in the working folder."""
     requests = list(read_json_lines(path, Request, _BATCH_LAYOUT))
     for request in requests:
-        if request.image and (path.parent / request.image).exists():
+        if isinstance(request.image, Path) and (path.parent / request.image).exists():
             request.image = path.parent / request.image
     return requests
-
-
-def find_paths(
-    workspace: Workspace, requests: Sequence[Request], count: int | None
-) -> Iterator[Retrieved]:
-    """Each request's best `count` paths, or with None, every walk."""
-    with closing(workspace.graph_store.open()) as graph:
-        seen = iter(vision.detect([request.image for request in requests if request.image]))
-        queries = [
-            Query(
-                request.question,
-                next(seen).detections.confident_labels()
-                if request.labels is None
-                else tuple(request.labels),
-            )
-            for request in requests
-        ]
-        retriever = Retriever(graph, pretrained.text_encoder(pretrained.text_model_name()))
-        yield from retriever.top_paths(queries, count) if count else retriever.all_paths(queries)

@@ -42,12 +42,13 @@ def train(
     if holdout and list(folds) != [task.folds[0]]:
         raise KgvqaError("The folds overlap, so --holdout is for fold 0 alone. Pass --fold 0.")
     dataset = require_dataset(workspace, task)
+    preparer = new_preparer(workspace, dataset, settings)
     folders = []
     for fold in folds:
         split = task.train_split(fold)
         questions = [q for q in dataset.available(split) if not (holdout and is_held_out(q))]
         require_questions(questions, dataset, split)
-        folders.append(train_run(workspace, dataset, questions, task.rule, settings, preset, fold))
+        folders.append(train_run(preparer, dataset, questions, task.rule, settings, preset, fold))
     folder = folders[0]
     if len(folds) > 1:
         key = digest([each.name for each in folders])
@@ -59,11 +60,17 @@ def train(
                         shutil.copytree(each, staging / f"fold{fold}")
         _record(workspace, folder, dataset, folds, settings)
     runs = [Run.load(each) for each in folders]
-    return score_runs(workspace, task, dataset, folder, runs, holdout)
+    return score_runs(preparer, task, dataset, folder, runs, holdout)
+
+
+def new_preparer(workspace: Workspace, dataset: Dataset, settings: Settings) -> Preparer:
+    """One serves all of a command's training and scoring, so that they see the same graph."""
+    features = max(map(feature_width, dataset.pictures.values()))
+    return Preparer(workspace, pretrained.text_model_name(), settings.model, features)
 
 
 def train_run(
-    workspace: Workspace,
+    preparer: Preparer,
     dataset: Dataset,
     questions: Sequence[Question],
     rule: Rule,
@@ -72,9 +79,7 @@ def train_run(
     fold: Fold = None,
 ) -> Path:
     """Train one model on `questions`, unless that has been done, and return its folder."""
-    text_model = pretrained.text_model_name()
-    features = max(map(feature_width, dataset.pictures.values()))
-    preparer = Preparer(workspace, text_model, settings.model, features)
+    workspace = preparer.workspace
     label = f"{dataset.name}{'' if fold is None else f'-fold{fold}'}-{preset}"
     folder = _run_folder(workspace, label, settings, preparer.key(dataset, questions))
     with _lock(folder):
@@ -96,7 +101,7 @@ def train_run(
                 "questions": len(questions),
                 "preset": preset,
                 "precision": precision,
-                "text_model": text_model,
+                "text_model": preparer.text_model,
                 "extractor": dataset.extractor,
                 "graph": preparer.graph,
             }

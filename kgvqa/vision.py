@@ -1,28 +1,43 @@
 """The detector, behind a cache that is keyed by each picture's content."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from functools import cache
-from pathlib import Path
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from ingest.detections import DETECTOR_SETTINGS, Picture
-from ingest.photos import content_digest, open_photo
+from ingest.photos import Photo, content_digest, open_photo
 from kgvqa import pretrained
 from kgvqa.console import progress
+from kgvqa.queries import Request
 from kgvqa.workspace import user_cache
 from retrieval.cache import Cache, digest
+
+if TYPE_CHECKING:
+    from ingest.detector import Detector
+
+# A large photo takes hundreds of megabytes once it is decoded.
+_one_at_a_time = threading.Lock()
 
 
 def extractor() -> str:
     return f"{pretrained.identity(pretrained.detector_name())} ({DETECTOR_SETTINGS})"
 
 
-def detect(photos: Sequence[Path]) -> list[Picture]:
-    name = extractor()
-    detector = cache(lambda: pretrained.load_detector(pretrained.detector_name()))
+@lru_cache(maxsize=1)
+def _detector(extractor: str) -> "Detector":
+    return pretrained.load_detector(pretrained.detector_name())
 
-    def compute(missing: list[Path]) -> Iterator[bytes]:
-        for photo in map(open_photo, missing):
-            yield detector().detect(photo).model_dump_json().encode()
+
+def detect(photos: Sequence[Photo]) -> list[Picture]:
+    name = extractor()
+
+    def compute(missing: list[Photo]) -> Iterator[bytes]:
+        for photo in missing:
+            with _one_at_a_time:
+                pixels = open_photo(photo)
+                picture = _detector(name).detect(pixels)
+            yield picture.model_dump_json().encode()
 
     stored = Cache(user_cache() / "pictures.sqlite", progress).fill(
         photos,
@@ -32,3 +47,15 @@ def detect(photos: Sequence[Path]) -> list[Picture]:
         description="Finding objects",
     )
     return [Picture.model_validate_json(each) for each in stored]
+
+
+def labelled(requests: Sequence[Request]) -> list[Request]:
+    """The same requests, with each image replaced by the labels of its objects."""
+    photos = [request.image for request in requests if request.image is not None]
+    labels = (picture.detections.confident_labels() for picture in detect(photos))
+    return [
+        each.model_copy(update={"image": None, "labels": next(labels)})
+        if each.labels is None
+        else each
+        for each in requests
+    ]

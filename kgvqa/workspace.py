@@ -8,6 +8,7 @@ from typing import Self
 import platformdirs
 
 from kg.embedded import EmbeddedStore
+from kg.neo4j.server import Neo4jServer
 from kg.store import GraphStore
 
 
@@ -18,17 +19,28 @@ def user_cache() -> Path:
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
+    """With `neo4j`, the graph is on that server. Everything else stays under `home`."""
+
     home: Path
     database_url: str | None = None
+    neo4j: Neo4jServer | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "home", Path(self.home).expanduser().resolve())
 
     @classmethod
     def from_environment(cls) -> Self:
         home = os.environ.get("KGVQA_HOME") or platformdirs.user_data_path("kgvqa")
-        return cls(Path(home).expanduser().resolve(), os.environ.get("KGVQA_DATABASE_URL") or None)
+        database_url = os.environ.get("KGVQA_DATABASE_URL") or None
+        return cls(Path(home), database_url, Neo4jServer.from_environment())
 
     @property
     def graph_store(self) -> GraphStore:
-        return EmbeddedStore(self.home / "graph")
+        if self.neo4j is None:
+            return EmbeddedStore(self.home / "graph")
+        from kg.neo4j.store import Neo4jStore
+
+        return Neo4jStore(self.neo4j)
 
     @property
     def catalogue_file(self) -> Path:

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from kg.errors import KgvqaError
+from kg.errors import UnavailableError
 from kg.progress import Progress, unwatched
 
 T = TypeVar("T")
@@ -63,7 +63,7 @@ class Cache:
                 )
                 yield database
         except sqlite3.Error as error:
-            raise KgvqaError(
+            raise UnavailableError(
                 f"The cache {self._path} cannot be used ({error}). Check that the disk has room, "
                 "or delete the file: it holds nothing that cannot be computed again."
             ) from error

@@ -1,13 +1,14 @@
 """The edges around entities, fetched together and kept in a bounded cache."""
 
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array
 
 from kg.paths import Edge
 from kg.relations import RELATION_NAMES
@@ -15,40 +16,46 @@ from kg.search import edges_around
 from kg.store import Graph
 from retrieval.relevance import Relevance, RelevanceModel
 from retrieval.text import Floats
+from retrieval.weights import fact_priors, link_priors
 
-MAX_CACHED_EDGES = 500_000
+MAX_CACHED_EDGES = 750_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Neighbourhood:
     """One concept's edges as columns, sorted by neighbour."""
 
     concept: str
     concept_id: int
-    neighbours: list[str]
-    ids: NDArray[np.int32]
+    pieces: list[int]
+    neighbours: NDArray[np.object_]
+    ids: NDArray[np.intp]
     relations: NDArray[np.uint8]
     forward: NDArray[np.bool_]
     weights: NDArray[np.float64]
-    log_weights: Floats
-    log_degrees: Floats
     heaviest: NDArray[np.bool_]
     """True for the one edge that stands for each neighbour in a walk."""
-    composition: csr_array
-    """A row for each edge's neighbour, and a last one for the concept itself."""
+    fact_priors: Floats
+    link_priors: Floats
+    composition: coo_array | None = None
+    """A row for each edge's neighbour. Only an image entity needs it."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def likeness(self, relevance: Relevance) -> float:
-        """The concept's own, without the cost of its neighbours'."""
-        own = slice(self.composition.indptr[-2], None)
-        shares = self.composition.data[own] * relevance.pieces[self.composition.indices[own]]
-        return float(shares.sum())
+    def neighbour_likeness(self, relevance: Relevance) -> Floats:
+        assert self.composition is not None
+        likeness: Floats = self.composition @ relevance.pieces
+        return likeness.reshape(-1)  # SciPy gives a single row as a scalar
 
     def edge(self, row: int) -> Edge:
-        relation, weight = RELATION_NAMES[self.relations[row]], float(self.weights[row])
-        return Edge.walked(self.concept, relation, self.neighbours[row], weight, self.forward[row])
+        return Edge.walked(
+            self.concept,
+            RELATION_NAMES[self.relations.item(row)],
+            self.neighbours[row],
+            self.weights.item(row),
+            self.forward.item(row),
+        )
 
 
 class Neighbourhoods:
@@ -58,12 +65,22 @@ class Neighbourhoods:
         self._recent: OrderedDict[str, Neighbourhood] = OrderedDict()
         self._cached_edges = 0
 
-    def of(self, concepts: Collection[str]) -> dict[str, Neighbourhood]:
-        if missing := set(concepts) - self._recent.keys():
+    def known(self, names: Collection[str]) -> set[str]:
+        """Those of `names` that are concepts."""
+        cached = {name for name in names if name in self._recent}
+        others = sorted(set(names) - cached)
+        return cached | self._graph.known(others) if others else cached
+
+    def of(self, asked: Collection[str], seen: Collection[str]) -> dict[str, Neighbourhood]:
+        """The neighbourhoods of question entities and of image entities."""
+        concepts = dict.fromkeys(chain(asked, seen))
+        if missing := [concept for concept in concepts if concept not in self._recent]:
             for fetched in self._fetch(missing):
                 self._recent[fetched.concept] = fetched
                 self._cached_edges += len(fetched)
         found = {concept: self._recent[concept] for concept in concepts}
+        if plain := [found[concept] for concept in seen if found[concept].composition is None]:
+            self._compose(plain)
         for concept in found:
             self._recent.move_to_end(concept)
         while self._cached_edges > MAX_CACHED_EDGES:
@@ -71,41 +88,41 @@ class Neighbourhoods:
         return found
 
     def _fetch(self, concepts: Collection[str]) -> list[Neighbourhood]:
-        rows = edges_around(self._graph, concepts).with_columns(
-            pl.col("relation").to_physical(),
-            log_weight=pl.col("weight").clip(0.1).log().cast(pl.Float32),
-            log_degree=pl.col("degree").log().cast(pl.Float32),
-            heaviest=pl.struct("concept_id", "neighbour_id").is_first_distinct(),
+        rows = edges_around(self._graph, concepts)
+        owners, forward, weights, degrees = (
+            rows[name].to_numpy() for name in ("concept_id", "forward", "weight", "degree")
         )
-        names = pl.concat([rows["neighbour"], rows["concept"]]).unique()
-        composition = self._model.composition(names.to_list())
-        numbered = rows.select(pl.col("neighbour", "concept").cast(pl.Enum(names)).to_physical())
-        neighbour_rows, concept_rows = (column.to_numpy() for column in numbered)
-        fields = "neighbour_id relation forward weight log_weight log_degree heaviest"
-        columns = [rows[field].to_numpy() for field in fields.split()]
-        neighbours = rows["neighbour"].to_list()
-        fetched = []
-        start = 0
-        for count, concept_id in rows["concept_id"].rle().struct.unnest().iter_rows():
-            part = slice(start, start + count)
+        ids = rows["neighbour_id"].to_numpy().astype(np.intp)
+        relations = rows["relation"].to_physical().to_numpy()
+        opens = np.diff(owners, prepend=-1) != 0
+        starts = np.flatnonzero(opens)
+        sizes = np.diff(starts, append=len(rows))
+        own_degrees = sizes.repeat(sizes)
+        columns: tuple[NDArray[Any], ...] = (
+            rows["neighbour"].to_numpy(),
+            ids,
+            relations,
+            forward,
+            weights,
+            opens | (np.diff(ids, prepend=-1) != 0),
+            fact_priors(relations, weights, forward, own_degrees),
+            link_priors(relations, weights, degrees, own_degrees),
+        )
+        names = rows["concept"].gather(starts).to_list()
+        spans = pairwise([*starts.tolist(), len(rows)])
+        return [
             # Copies, so that evicting a neighbourhood frees its memory.
-            ids, relations, forward, weights, log_weights, log_degrees, heaviest = (
-                column[part].copy() for column in columns
-            )
-            fetched.append(
-                Neighbourhood(
-                    rows["concept"][start],
-                    concept_id,
-                    neighbours[part],
-                    ids,
-                    relations,
-                    forward,
-                    weights,
-                    log_weights,
-                    log_degrees,
-                    heaviest,
-                    composition[np.append(neighbour_rows[part], concept_rows[start])],
-                )
-            )
-            start += count
-        return fetched
+            Neighbourhood(name, owners.item(a), pieces, *(each[a:b].copy() for each in columns))
+            for name, pieces, (a, b) in zip(names, self._model.pieces(names), spans, strict=True)
+        ]
+
+    def _compose(self, entities: Sequence[Neighbourhood]) -> None:
+        ids = np.concatenate([entity.ids for entity in entities])
+        _, distinct, rows = np.unique(ids, return_index=True, return_inverse=True)
+        names = np.concatenate([entity.neighbours for entity in entities])[distinct]
+        composition = self._model.composition(names.tolist())
+        start = 0
+        for entity in entities:
+            # Rows of one or two values multiply four times as fast in this format.
+            entity.composition = composition[rows[start : start + len(entity)]].tocoo()
+            start += len(entity)

@@ -5,12 +5,15 @@ concept's vector is composed from a table of word-piece vectors, and a question 
 that table once.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from threadpoolctl import ThreadpoolController
 
 from kg.paths import spoken
 from kg.relations import RELATIONS
@@ -29,6 +32,11 @@ class Relevance(NamedTuple):
     pieces: Floats
     relations: Floats
 
+    def likeness(self, pieces: Sequence[int]) -> float:
+        """For one concept, what its row of a composition would give."""
+        total: float = sum(map(self.pieces.item, pieces))
+        return total / math.sqrt(len(pieces) or 1)
+
 
 def _unit(vectors: Floats) -> Floats:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
@@ -43,13 +51,17 @@ def _rounded(vectors: Floats) -> Floats:
 class RelevanceModel:
     def __init__(self, text: TextEncoder) -> None:
         self._text = text
+        self._threads = ThreadpoolController()
         pieces = text.piece_vectors()
         self._pieces = _rounded(pieces - pieces.mean(0))
         self._relations = _rounded(text.encode([r.wording for r in RELATIONS.values()]))
 
+    def pieces(self, concepts: Sequence[str]) -> list[list[int]]:
+        return self._text.pieces([spoken(concept) for concept in concepts])
+
     def composition(self, concepts: Sequence[str]) -> csr_array:
         """A row for each concept; times `Relevance.pieces`, it gives the concept's likeness."""
-        pieces = self._text.pieces([spoken(concept) for concept in concepts])
+        pieces = self.pieces(concepts)
         counts = np.fromiter(map(len, pieces), np.int32, len(pieces))
         shares = np.repeat(np.maximum(counts, 1).astype(np.float32) ** -0.5, counts)
         columns = np.fromiter(chain.from_iterable(pieces), np.int32, len(shares))
@@ -60,11 +72,23 @@ class RelevanceModel:
         """`keywords` has each question's telling words, which count for more than the rest."""
         sentences = self._text.encode(questions)
         words = _unit(self.composition(keywords) @ self._pieces)
-        topics = _rounded(sentences + _KEYWORD_SHARE * words)
+        topics = _rounded(sentences + _KEYWORD_SHARE * words) / _LENGTH**2
         relations = _rounded(sentences) @ self._relations.T / _LENGTH**2
         relations -= relations.mean(1, keepdims=True)
-        for start in range(0, len(questions), _QUESTIONS_PER_PRODUCT):
-            part = slice(start, start + _QUESTIONS_PER_PRODUCT)
-            pieces = topics[part] @ self._pieces.T
-            pieces /= _LENGTH**2
-            yield from map(Relevance, pieces, relations[part])
+        sections = range(_QUESTIONS_PER_PRODUCT, len(questions), _QUESTIONS_PER_PRODUCT)
+        yield from map(Relevance, self._piece_likeness(np.split(topics, sections)), relations)
+
+    def _piece_likeness(self, blocks: Sequence[Floats]) -> Iterator[Floats]:
+        """A row for each topic. Each block is multiplied while the one before it is being used."""
+        ready = self._product(blocks[0])
+        with ThreadPoolExecutor(1) as pool:
+            for block in blocks[1:]:
+                coming = pool.submit(self._product, block)
+                yield from ready
+                ready = coming.result()
+        yield from ready
+
+    def _product(self, topics: Floats) -> Floats:
+        # More threads would go on spinning afterwards, and stall the text model's.
+        with self._threads.limit(limits=1, user_api="blas"):
+            return topics @ self._pieces.T

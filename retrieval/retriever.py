@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
 
 from kg import search
 from kg.paths import Edge, GraphPath
@@ -18,15 +20,18 @@ from retrieval.text import TextEncoder
 if TYPE_CHECKING:
     from retrieval.entities import EntityLinker
 
-VERSION = 1
+VERSION = 2
 """Part of every cache key. Raise it with any change to linking or ranking."""
 
 QUERIES_PER_SEARCH = 2048
+_WARM_HUBS = 256
+_WARM_EDGES = 300_000
 
 
 class Query(NamedTuple):
     question: str
     labels: tuple[str, ...]
+    k: int = 10
 
 
 class Retrieved(NamedTuple):
@@ -48,26 +53,38 @@ class Retrieved(NamedTuple):
 
 
 class Retriever:
+    """For one thread at a time. `graph` is given again after an ingest, through `use`."""
+
     def __init__(self, graph: Graph, text: TextEncoder) -> None:
-        self.graph = graph
         self.text = text
+        self.use(graph)
+
+    def use(self, graph: Graph) -> None:
+        self.graph = graph
+        self._marks = np.zeros(graph.info.concepts, np.bool_)
+        self.__dict__.pop("_neighbourhoods", None)
 
     @property
     def identity(self) -> str:
         return digest(VERSION, self.graph.info.version, self.text.identity)
 
-    def top_paths(self, queries: Sequence[Query], count: int) -> Iterator[Retrieved]:
-        for question, image, candidates in self.candidates(queries):
-            yield Retrieved(question, image, candidates.best(count) if candidates else [])
+    def warm_up(self) -> None:
+        """Load the models and fetch the largest hubs, which would each slow a first question."""
+        names, degrees = zip(*self.graph.hubs(_WARM_HUBS), strict=True)
+        hubs = names[: max(1, sum(total <= _WARM_EDGES for total in accumulate(degrees)))]
+        self._neighbourhoods.of((), hubs)
+        list(self.top_paths([Query(f"What is this {hubs[0]} used for?", hubs[:1])]))
 
-    def cached_top_paths(
-        self, queries: Sequence[Query], count: int, cache: Cache
-    ) -> list[Retrieved]:
+    def top_paths(self, queries: Sequence[Query]) -> Iterator[Retrieved]:
+        for query, (question, image, found) in zip(queries, self.candidates(queries), strict=True):
+            yield Retrieved(question, image, found.best(query.k) if found else [])
+
+    def cached_top_paths(self, queries: Sequence[Query], cache: Cache) -> list[Retrieved]:
         identity = self.identity
         stored = cache.fill(
             queries,
-            lambda query: digest(identity, count, query),
-            lambda missing: (json.dumps(each).encode() for each in self.top_paths(missing, count)),
+            lambda query: digest(identity, query),
+            lambda missing: (json.dumps(each).encode() for each in self.top_paths(missing)),
             chunk=QUERIES_PER_SEARCH,
             description="Finding paths",
         )
@@ -92,7 +109,7 @@ class Retriever:
             texts = [query.question for query in part]
             questions = self._linker.link_questions(texts)
             images = self._linker.link_labels([query.labels for query in part])
-            around = self._neighbourhoods.of(set(chain(*questions, *images)))
+            around = self._neighbourhoods.of(set(chain(*questions)), set(chain(*images)))
             keywords = [
                 " ".join(name for name in names if "_" not in name and name not in FRAMING_WORDS)
                 for names in questions
@@ -100,14 +117,15 @@ class Retriever:
             relevances = self._model.relevance(texts, keywords)
             for question, image, relevance in zip(questions, images, relevances, strict=True):
                 asked, seen = ([around[name] for name in names] for names in (question, image))
-                yield question, image, Candidates(asked, seen, relevance) if image else None
+                found = Candidates(asked, seen, relevance, self._marks) if image else None
+                yield question, image, found
 
     @cached_property
     def _linker(self) -> "EntityLinker":
         # spaCy takes seconds to import, and cached paths do not need it.
         from retrieval.entities import EntityLinker
 
-        return EntityLinker(partial(search.known_concepts, self.graph))
+        return EntityLinker(lambda names: self._neighbourhoods.known(names))
 
     @cached_property
     def _model(self) -> RelevanceModel:

@@ -24,11 +24,19 @@ _PIECES_PER_ENTRY = 1024
 
 
 class TextEncoder:
-    """`load` is called only when a vector is not in the cache; `identity` names the model there."""
+    """`load` is called only when a vector is not in the cache; `identity` names the model there.
+
+    Without `cache_texts`, only the model's own tables are cached.
+    """
 
     def __init__(
-        self, identity: str, load: Callable[[], SentenceTransformer], cache: Cache
+        self,
+        identity: str,
+        load: Callable[[], SentenceTransformer],
+        cache: Cache,
+        cache_texts: bool = True,
     ) -> None:
+        self._cache_texts = cache_texts
         self.identity = identity
         self._load = load
         self._cache = cache
@@ -36,12 +44,17 @@ class TextEncoder:
     def encode(self, texts: Sequence[str], description: str = "Encoding text") -> Floats:
         """One unit vector for each of `texts` (not empty)."""
 
-        def compute(missing: list[str]) -> list[bytes]:
-            encodings = self._tokenizer.encode_batch_fast(missing)
-            return [row.tobytes() for row in self._embed([each.ids for each in encodings])]
+        def compute(texts: Sequence[str]) -> NDArray[np.float16]:
+            return self._embed([each.ids for each in self._tokenizer.encode_batch_fast(texts)])
 
+        if not self._cache_texts:
+            return compute(texts).astype(np.float32)
         rows = self._cache.fill(
-            texts, lambda t: digest(self.identity, t), compute, chunk=4096, description=description
+            texts,
+            lambda text: digest(self.identity, text),
+            lambda missing: (row.tobytes() for row in compute(missing)),
+            chunk=4096,
+            description=description,
         )
         return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1).astype(np.float32)
 

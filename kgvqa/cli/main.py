@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,8 @@ def main() -> None:
     """Visual question answering that draws on a knowledge graph. Start with `kgvqa demo`."""
     # Idle torch threads spin for so long that two commands on the same cores nearly stop.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # At Python's 700, a fifth of the time to import torch and spaCy goes on collecting garbage.
+    gc.set_threshold(100_000)
 
 
 @main.command()
@@ -109,18 +112,36 @@ def paths(
     uncut: bool,
 ) -> None:
     """Find the facts that join a question to a picture."""
-    from kgvqa.queries import find_paths, one_request, read_requests
+    from kgvqa.engine import Engine
+    from kgvqa.queries import checked, read_requests
 
     if batch and (question, image, labels) == (None, None, None):
         requests = read_requests(batch)
     elif not batch and question is not None and (image is None) != (labels is None):
-        requests = [one_request(question, labels, image)]
+        requests = [checked({"question": question, "labels": labels, "image": image}, "--")]
     else:
         raise click.UsageError("Give --question with either --image or --labels, or --batch alone.")
-    found = find_paths(workspace, requests, None if uncut else count)
-    for request, retrieved in zip(requests, found, strict=True):
-        named = {} if request.id is None else {"id": request.id}
-        output.show(named | retrieved.to_json(), views.paths)
+    with Engine(workspace, cache_texts=True) as engine:
+        walks = (engine.all_paths(r.question, labels=r.labels, image=r.image) for r in requests)
+        found = walks if uncut else engine.paths_batch(requests, k=count)
+        for request, retrieved in zip(requests, found, strict=True):
+            output.show(request.reply(retrieved.to_json()), views.paths)
+
+
+@main.command()
+@click.option("--host", default="127.0.0.1", help="Any but loopback needs KGVQA_TOKEN.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 picks a free one.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A name that callers use for it.")
+@workspace_command
+def serve(
+    workspace: Workspace, output: Output, host: str, port: int, allow_host: tuple[str, ...]
+) -> None:
+    """Serve paths and knowledge tensors over HTTP."""
+    from kgvqa.service import server
+
+    server.serve(
+        workspace, host, port, allow_host, lambda url: output.show({"url": url}, views.serving)
+    )
 
 
 @main.command()

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import click
 
-from kg.errors import KgvqaError
+from kg.errors import GraphReplacedError, KgvqaError
 from supervqa.errors import SuperVqaError
 
 Result = dict[str, Any]
@@ -31,6 +31,14 @@ class Output:
         console.print(view(result), soft_wrap=True)
 
 
+def _on_one_graph(work: Callable[[], None]) -> None:
+    while True:
+        try:
+            return work()
+        except GraphReplacedError:
+            click.echo("An ingest has replaced the graph. Starting again on the new one.", err=True)
+
+
 def workspace_command(command: Callable[..., None]) -> Callable[..., None]:
     """Call `command` with the workspace and the output before its own options."""
 
@@ -43,7 +51,7 @@ def workspace_command(command: Callable[..., None]) -> Callable[..., None]:
         try:
             # Whatever a library prints must not end up among the results.
             with redirect_stdout(sys.stderr):
-                command(Workspace.from_environment(), output, **options)
+                _on_one_graph(lambda: command(Workspace.from_environment(), output, **options))
         except (KgvqaError, SuperVqaError) as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:

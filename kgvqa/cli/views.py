@@ -63,6 +63,10 @@ def paths(result: Result) -> Group:
     return Group(_table(*([("Id", result["id"])] if "id" in result else []), *entities), tree)
 
 
+def serving(result: Result) -> str:
+    return "Serving on {url}, with docs at {url}/docs. Ctrl+C stops it.".format(**result)
+
+
 def _accuracy(scores: Result) -> str:
     top3 = f" (top-3 {scores['top3']:.2f})" if scores.get("top3") is not None else ""
     return f"{scores['accuracy']:.2f}{top3}"
@@ -103,6 +107,7 @@ def status(result: Result) -> Table:
     return _table(
         ("Workspace", result["home"]),
         ("Cache", result["cache"]),
+        ("Store", result["store"]),
         (
             "Graph",
             f"{_graph_size(graph)}, from {graph['source']}"

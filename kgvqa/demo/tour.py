@@ -12,9 +12,8 @@ from typing import Any
 from kgvqa import vision
 from kgvqa.console import say
 from kgvqa.demo.starter import generated_dataset, starter_graph
-from kgvqa.evaluation import preparer_for
-from kgvqa.queries import Request, find_paths
-from kgvqa.training import train_run
+from kgvqa.engine import Engine
+from kgvqa.training import new_preparer, train_run
 from kgvqa.workspace import Workspace
 from supervqa.metrics import FVQA_RULE
 from supervqa.run import Run
@@ -42,14 +41,16 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0), and the paths to them")
     [picture] = vision.detect([photo])
     labels = list(picture.detections.confident_labels())
-    found = list(find_paths(workspace, [Request(question=q, labels=labels) for q in QUESTIONS], 5))
+    with Engine(workspace, cache_texts=True) as engine:
+        found = [engine.paths(question, labels=labels, k=5) for question in QUESTIONS]
 
     say("3/3 Training a small SUPER on questions generated from the graph")
     dataset = generated_dataset(graph)
     settings = PRESETS["default"].changed(SMALL_MODEL)
-    run = Run.load(train_run(workspace, dataset, dataset.questions, FVQA_RULE, settings, "small"))
+    preparer = new_preparer(workspace, dataset, settings)
+    run = Run.load(train_run(preparer, dataset, dataset.questions, FVQA_RULE, settings, "small"))
     asked = [(question, "photo") for question in QUESTIONS]
-    answers = run.predict(preparer_for(workspace, run, None).examples(asked, {"photo": picture}))
+    answers = run.predict(preparer.examples(asked, {"photo": picture}))
     command = _command()
     return {
         "graph": asdict(graph.info),

@@ -1,0 +1,177 @@
+"""Write a generation beside the one in use, switch to it, and sweep the old one away."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+from neo4j import ManagedTransaction, Transaction
+
+from kg.errors import UnavailableError
+from kg.neo4j import state
+from kg.neo4j.connection import Connection
+from kg.progress import Progress
+from kg.tables import GraphTables
+
+T = TypeVar("T")
+
+ROWS_PER_TRANSACTION = 25_000
+_WRITERS = 3
+_SCHEMA = Path(__file__).parents[2] / "migrations" / "graph" / f"neo4j_{state.FORMAT}.cypher"
+
+# Cypher takes no parameter for a property's key or a relationship's type. Those that are filled
+# in below come from our own constants.
+_CONCEPTS = """UNWIND range(0, size($names) - 1) AS i
+    {verb} (c:KgvqaConcept {{name: $names[i]}}) SET c.{slot} = [$generation, $ids[i], $degrees[i]]
+    RETURN collect(elementId(c))"""
+_EDGES = """UNWIND range(0, size($heads) - 1) AS i
+    MATCH (h:KgvqaConcept) WHERE elementId(h) = $heads[i]
+    MATCH (t:KgvqaConcept) WHERE elementId(t) = $tails[i]
+    CREATE (h)-[:{relation} {{weight: $weights[i], kgvqa_generation: $generation}}]->(t)"""
+_NEXT_CONCEPTS = """MATCH (c:KgvqaConcept) WHERE c.name > $after
+    WITH c ORDER BY c.name LIMIT $count RETURN max(c.name), collect(elementId(c))"""
+_OTHER_EDGES = """UNWIND $nodes AS node MATCH (c)-[x]->(:KgvqaConcept)
+    WHERE elementId(c) = node AND x.kgvqa_generation <> $generation
+    WITH x LIMIT $count DELETE x RETURN count(*)"""
+_UNUSED_CONCEPTS = """UNWIND $nodes AS node MATCH (c:KgvqaConcept) WHERE elementId(c) = node
+        AND coalesce(c[$slot][0], 0) <> $generation AND NOT EXISTS { (c)--() }
+        AND size(labels(c)) = 1 AND all(key IN keys(c) WHERE key IN $own_keys)
+    DELETE c"""
+_IS_UNTIDY = "OPTIONAL MATCH (s:KgvqaState {name: 'graph'}) RETURN s.untidy"
+_SET_UNTIDY = "MERGE (s:KgvqaState {name: 'graph'}) SET s.untidy = $untidy"
+
+
+def publish(connection: Connection, tables: GraphTables, progress: Progress) -> None:
+    connection.read(state.current)  # refuses a newer format before anything is written
+    for statement in _SCHEMA.read_text().splitlines():
+        connection.write(partial(_values, statement))
+    with _only_writer(connection, progress) as writer:
+        old = connection.read(state.current)
+        if writer.run(_IS_UNTIDY)[0]:
+            writer.sweep(old, "Clearing an unfinished ingest")
+        writer.run(_SET_UNTIDY, untidy=True)
+        slot = next(slot for slot in state.SLOTS if old is None or slot != old.slot)
+        new = state.Generation(secrets.randbelow(2**31 - 1) + 1, slot, tables.info)
+        writer.write(tables, new)
+        writer.switch_to(new)
+        if old:
+            writer.sweep(new, "Clearing the old graph")
+        writer.run(_SET_UNTIDY, untidy=None)
+
+
+def _values(cypher: str, transaction: ManagedTransaction, **parameters: Any) -> list[Any]:
+    record = transaction.run(cypher, parameters).single()
+    return record.values() if record else []
+
+
+class _Writer:
+    def __init__(self, connection: Connection, lock: Transaction, progress: Progress) -> None:
+        self._connection = connection
+        self._lock = lock
+        self._progress = progress
+        self._threads = ThreadPoolExecutor(_WRITERS)
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def run(self, cypher: str, **parameters: Any) -> list[Any]:
+        self._require_lock()
+        return self._connection.write(partial(_values, cypher, **parameters))
+
+    def switch_to(self, generation: state.Generation) -> None:
+        self._require_lock()
+        self._connection.write(lambda transaction: state.switch_to(transaction, generation))
+
+    def write(self, tables: GraphTables, generation: state.Generation) -> None:
+        nodes = self._write_concepts(tables.concepts, generation)
+        self._write_edges(tables, nodes, generation)
+
+    def sweep(self, kept: state.Generation | None, description: str) -> None:
+        """Remove the edges of other generations, then the concepts that nobody has a use for."""
+        number, slot = kept[:2] if kept else (-1, state.SLOTS[0])
+        count = ROWS_PER_TRANSACTION
+        with self._progress(description, None) as advance:
+            for nodes in self._concept_batches():
+                deleted = count
+                while deleted == count:
+                    [deleted] = self.run(_OTHER_EDGES, nodes=nodes, generation=number, count=count)
+                    advance(deleted)
+            keys = ["name", *state.SLOTS]
+            for nodes in self._concept_batches():
+                self.run(_UNUSED_CONCEPTS, nodes=nodes, generation=number, slot=slot, own_keys=keys)
+
+    def _concept_batches(self) -> Iterator[list[str]]:
+        after, nodes = self.run(_NEXT_CONCEPTS, after="", count=ROWS_PER_TRANSACTION // 4)
+        while nodes:
+            yield nodes
+            after, nodes = self.run(_NEXT_CONCEPTS, after=after, count=ROWS_PER_TRANSACTION // 4)
+
+    def _write_concepts(self, concepts: pl.DataFrame, generation: state.Generation) -> pl.Series:
+        """Return each concept's element id, which finds its node without the index."""
+        [any_there] = self.run("RETURN EXISTS { (:KgvqaConcept) }")
+        cypher = _CONCEPTS.format(verb="MERGE" if any_there else "CREATE", slot=generation.slot)
+
+        def write(rows: pl.DataFrame, transaction: ManagedTransaction) -> pl.Series:
+            columns = rows.select(names="name", ids="id", degrees="degree").to_dict(as_series=False)
+            [nodes] = _values(cypher, transaction, generation=generation.number, **columns)
+            return pl.Series(nodes)
+
+        return pl.concat(self._in_batches("Concepts", concepts, write))
+
+    def _write_edges(
+        self, tables: GraphTables, nodes: pl.Series, generation: state.Generation
+    ) -> None:
+        def write(rows: pl.DataFrame, transaction: ManagedTransaction) -> None:
+            for (relation,), edges in rows.group_by("relation"):
+                summary = transaction.run(
+                    _EDGES.format(relation=relation),
+                    heads=nodes.gather(edges["head"]).to_list(),
+                    tails=nodes.gather(edges["tail"]).to_list(),
+                    weights=edges["weight"].to_list(),
+                    generation=generation.number,
+                ).consume()
+                if summary.counters.relationships_created != len(edges):
+                    raise UnavailableError("Concepts were deleted during the ingest. Run it again.")
+
+        ends = pl.col("head", "tail")
+        edges = tables.edges.with_columns(ends.cast(pl.Enum(tables.concepts["name"])).to_physical())
+        # Each edge goes with its quieter end. That node's records are then written once, and
+        # transactions share little but hubs, which Neo4j does not lock exclusively.
+        ranks = tables.concepts["degree"].rank("ordinal")
+        quieter = pl.min_horizontal(
+            ranks.gather(edges["head"]), ranks.gather(edges["tail"]).alias("t")
+        )
+        self._in_batches("Edges", edges.sort(quieter, descending=True), write)
+
+    def _in_batches(
+        self,
+        description: str,
+        rows: pl.DataFrame,
+        write: Callable[[pl.DataFrame, ManagedTransaction], T],
+    ) -> list[T]:
+        batches = list(rows.iter_slices(ROWS_PER_TRANSACTION))
+        written = self._threads.map(self._connection.write, (partial(write, b) for b in batches))
+        results = []
+        with self._progress(description, len(rows)) as advance:
+            for batch, result in zip(batches, written, strict=True):
+                self._require_lock()
+                results.append(result)
+                advance(len(batch))
+        return results
+
+    def _require_lock(self) -> None:
+        self._lock.run("RETURN 1").consume()
+
+
+@contextmanager
+def _only_writer(connection: Connection, progress: Progress) -> Iterator[_Writer]:
+    """Wait for other ingests. The lock is an open transaction, so it ends with a killed client."""
+    connection.write(partial(_values, "MERGE (:KgvqaState {name: 'lock'})"))
+    with connection.session() as session, closing(session.begin_transaction(timeout=0)) as lock:
+        lock.run("MATCH (s:KgvqaState {name: 'lock'}) SET s.held = true").consume()
+        with closing(_Writer(connection, lock, progress)) as writer:
+            yield writer

@@ -1,0 +1,162 @@
+"""What callers send, as JSON or as a form, and what they get back."""
+
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypeVar
+
+import fastapi
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from starlette.datastructures import UploadFile
+
+from ingest.files import first_fault
+from kg.errors import KgvqaError
+from kg.store import GraphInfo
+from kgvqa.queries import Labels, PathCount, QuestionText, Request, checked
+
+T = TypeVar("T")
+
+MAX_JSON_BYTES = 8 * 2**20
+MAX_FORM_BYTES = 64 * 2**20
+MAX_BATCH_QUESTIONS = 10_000
+MAX_BATCH_PATHS = 100_000
+_MAX_FORM_FIELDS = 210
+
+_FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")
+_LAYOUT = (
+    'Send {"question", "labels", "k"} or a list of them as application/json, '
+    "or a form with question and an image upload."
+)
+_UPLOADS_ONLY = "image must be a file uploaded in a multipart form, not a path or a URL"
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    question: Annotated[QuestionText, Field(examples=["What is this used for?"])]
+    labels: Annotated[Labels, Field(examples=[["umbrella", "person"]])]
+    k: PathCount = 10
+    id: Annotated[str | int | None, Field(description="Repeated in the answer.")] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_no_picture(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "image" in fields:
+            raise ValueError(_UPLOADS_ONLY)
+        return fields
+
+
+class Edge(BaseModel):
+    head: str
+    relation: str
+    tail: str
+    weight: float
+
+
+class Path(BaseModel):
+    concepts: list[str]
+    edges: list[Edge]
+    score: float
+    text: str
+
+
+class Paths(BaseModel):
+    id: str | int | None = None
+    question_entities: list[str]
+    image_entities: list[str]
+    paths: list[Path]
+
+
+class Health(BaseModel):
+    status: Literal["ok", "no graph"]
+    store: str
+    graph: GraphInfo | None
+
+
+class Fault(BaseModel):
+    detail: str
+
+
+_ONE = TypeAdapter(Question)
+_BATCH = TypeAdapter(
+    Annotated[list[Question], Field(max_length=MAX_BATCH_QUESTIONS, fail_fast=True)]
+)
+
+
+def openapi() -> dict[str, Any]:
+    """FastAPI describes one kind of body for each operation, and ours take two."""
+    one = Question.model_json_schema()
+    batch = {"type": "array", "items": one, "maxItems": MAX_BATCH_QUESTIONS}
+    fields = {name: one["properties"][name] for name in ("question", "k")}
+    image = {"type": "string", "format": "binary"}
+    form = {
+        "type": "object",
+        "properties": fields | {"image": image},
+        "required": ["question", "image"],
+    }
+    content = {"application/json": {"schema": {"oneOf": [one, batch]}}, _FORMS[0]: {"schema": form}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+async def read(request: fastapi.Request) -> Request | list[Request]:
+    """Each request that is returned has its `k`."""
+    is_form = request.headers.get("content-type", "").lower().startswith(_FORMS)
+    limited = _limited(request, MAX_FORM_BYTES if is_form else MAX_JSON_BYTES)
+    return await _from_form(limited) if is_form else _from_json(await limited.body())
+
+
+def _limited(request: fastapi.Request, limit: int) -> fastapi.Request:
+    """Starlette's own limit would not tell the caller what it is."""
+    detail = f"The body is over {limit >> 20} MiB. Split the batch, or scale the picture down."
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise fastapi.HTTPException(413, detail)
+    received = 0
+
+    async def receive() -> Any:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise fastapi.HTTPException(413, detail)
+        return message
+
+    return fastapi.Request(request.scope, receive)
+
+
+def _from_json(body: bytes) -> Request | list[Request]:
+    body = body.removeprefix(BOM_UTF8).lstrip()
+    if not body.startswith(b"["):
+        return checked(dict(_parsed(_ONE, body)))
+    batch = _parsed(_BATCH, body)
+    _require_room(batch)
+    return [checked(dict(question)) for question in batch]
+
+
+def _parsed(adapter: TypeAdapter[T], body: bytes) -> T:
+    try:
+        return adapter.validate_json(body)
+    except ValidationError as error:
+        raise KgvqaError(f"{first_fault(error)[:300]}. {_LAYOUT}") from error
+
+
+def _require_room(batch: Sequence[Question]) -> None:
+    if len(batch) * max((question.k for question in batch), default=0) > MAX_BATCH_PATHS:
+        raise KgvqaError(
+            f"The number of questions times the largest k is over {MAX_BATCH_PATHS:,}. "
+            "Split the batch."
+        )
+
+
+async def _from_form(request: fastapi.Request) -> Request:
+    async with request.form(max_files=1, max_fields=_MAX_FORM_FIELDS) as form:
+        if "question" not in form or form.keys() - {"question", "labels", "image", "k", "id"}:
+            raise KgvqaError(f"A form has question, labels or image, and k. {_LAYOUT}")
+        # A browser sends the fields that were left empty, too.
+        fields: dict[str, Any] = {name: value for name, value in form.multi_items() if value != ""}
+        for name, value in fields.items():
+            if isinstance(value, UploadFile) != (name == "image"):
+                raise KgvqaError(f"{_UPLOADS_ONLY}, and nothing else may be a file.")
+        if len(form.getlist("labels")) > 1:
+            fields["labels"] = form.getlist("labels")
+        if (upload := fields.pop("image", None)) and (upload.filename or upload.size):
+            fields["image"] = await upload.read()
+    return checked({"k": 10} | fields)
