@@ -44,7 +44,10 @@ def main():
                 files = (server.home / "data" / "databases" / "neo4j").rglob("*")
                 figures[store]["store_gb"] = sum(file.stat().st_size for file in files) / 1e9
     load = common.baseline("networkx", chosen.dump, os.devnull)["load_seconds"]
-    figures["embedded"] |= {"networkx_seconds": load, "speedup": load / figures["embedded"]["seconds"]}
+    figures["embedded"] |= {
+        "networkx_seconds": load,
+        "speedup": load / figures["embedded"]["seconds"],
+    }
     if chosen.neo4j:
         tables = read_dump(Path(chosen.dump)).tables
         with common.fresh_neo4j() as server:

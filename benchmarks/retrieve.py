@@ -1,67 +1,58 @@
 #!/usr/bin/env python3
-"""Ranked retrieval for OK-VQA's val questions beside the baselines, as JSON.
+"""Ranked retrieval for OK-VQA's val questions, through the Python API, beside the baselines.
 
-Linking, search, the text model's pass over the questions, and top-10 ranking are timed. The
-word-piece vectors are warm; no question, neighbourhood or path is cached.
+Linking, search, the text model's pass over the questions, and top-10 ranking are timed, on an
+engine that has loaded its models and has answered one other question. No neighbourhood or path is
+cached. Each rate is the median of the rounds, in which we and the Cypher baseline take turns.
 """
 
-import argparse
-import json
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
+from statistics import median
 
-from kgvqa import pretrained
-from kgvqa.catalogue import load_dataset
-from kgvqa.ingestion import ingest_conceptnet, ingest_dataset
-from kgvqa.tasks import TASKS
-from kgvqa.workspace import Workspace
-from retrieval.retriever import Query, Retriever
+import common
 
-BASELINES = Path(__file__).parent / "baselines"
+from kgvqa import Engine
 
 
-def questions_per_second(workspace, text, queries):
-    retriever = Retriever(workspace.graph_store.open(), text)
-    list(retriever.top_paths([Query("Is it warm?", ("stove",))], 10))
-    start = time.perf_counter()
-    for _ in retriever.top_paths(queries, 10):
-        pass
-    return len(queries) / (time.perf_counter() - start)
+def questions_per_second(requests, cache_texts):
+    with Engine(cache_texts=cache_texts) as engine:
+        engine.paths("Is it warm?", labels=["stove"])
+        start = time.perf_counter()
+        for _ in engine.paths_batch(requests):
+            pass
+        return len(requests) / (time.perf_counter() - start)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dump", help="ConceptNet assertions, gzipped")
-    parser.add_argument("okvqa", type=Path, help="OK-VQA's files, and detections.jsonl.gz")
-    options = parser.parse_args()
-
-    with tempfile.TemporaryDirectory() as folder:
-        workspace = Workspace(Path(folder))
-        ingest_conceptnet(workspace, options.dump)
-        detections = options.okvqa / "detections.jsonl.gz"
-        ingest_dataset(workspace, TASKS["okvqa"], options.okvqa, detections)
-        dataset = load_dataset(workspace, "okvqa")
-        queries = [
-            Query(question.text, dataset.pictures[question.image].detections.confident_labels())
-            for question in dataset.split("val")
-        ]
-        text = pretrained.text_encoder(pretrained.text_model_name(), Path(folder))
-        speed = questions_per_second(workspace, text, queries)
-        figures = {
-            "questions": len(queries),
-            "questions_per_second": speed,
-            "without_text_model": questions_per_second(workspace, text, queries),
+    parser = common.options(__doc__)
+    parser.add_argument("--networkx", action="store_true", help="add that baseline, which is slow")
+    parser.add_argument("--rounds", type=int, default=3)
+    chosen = parser.parse_args()
+    requests = common.okvqa_requests(chosen.okvqa)
+    figures = {"questions": len(requests)}
+    for store in common.stores(chosen):
+        with common.empty_store(store):
+            common.ingest(chosen.dump)
+            questions_per_second(requests, cache_texts=True)
+            rounds = [
+                (
+                    questions_per_second(requests, cache_texts=False),
+                    questions_per_second(requests, cache_texts=True),
+                    common.baseline("cypher", chosen.dump)["questions_per_second"],
+                )
+                for _ in range(chosen.rounds)
+            ]
+        whole, without_model, cypher = map(median, zip(*rounds, strict=True))
+        figures[store] = {
+            "questions_per_second": whole,
+            "without_text_model": without_model,
+            "cypher": cypher,
+            "speedup": whole / cypher,
+            "speedup_without_text_model": without_model / cypher,
         }
-    for name in ("networkx", "cypher"):
-        command = [BASELINES / f"{name}_paths.py", options.dump, BASELINES / "queries.jsonl"]
-        rate = json.loads(subprocess.check_output([sys.executable, *command]))[
-            "questions_per_second"
-        ]
-        figures[name] = {"questions_per_second": rate, "speedup": speed / rate}
-    print(json.dumps(figures))
+    if chosen.networkx:
+        figures["networkx"] = common.baseline("networkx", chosen.dump)["questions_per_second"]
+    common.report(figures)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ OFFICIAL_DUMP = RemoteFile(
     "accd65fe94038584295574ddc26e1500c1919c8c4532bf771811cafd0948af7e",
 )
 DROP_REASONS = ("blank", "not_english", "other_relation", "self_loop", "duplicate")
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 8 * 2**20
 MAX_LINE_BYTES = 2**20
 
 _MERGED = {
@@ -58,19 +59,25 @@ def read_dump(path: Path, progress: Progress = unwatched) -> Dump:
     count = sum(len(facts) for facts in kept)
     if not count:
         raise KgvqaError(f"{path} has no English facts with any of the 17 relations. {_LAYOUT}")
-    tables = GraphTables.from_facts(pl.concat(kept), source=path.name)
+    tables = GraphTables.from_facts(pl.concat(filter(len, kept)), source=path.name)
     dropped["duplicate"] = count - tables.info.edges
     return Dump(tables, rows, dict(dropped))
 
 
 def _line_blocks(path: Path) -> Iterator[pl.DataFrame]:
-    with open_bytes(path) as stream:
-        while block := stream.read(BLOCK_BYTES):
-            rest = stream.readline(MAX_LINE_BYTES)
+    with open_bytes(path) as stream, ThreadPoolExecutor(1) as unpacker:
+
+        def next_block() -> bytes:
+            block, rest = stream.read(BLOCK_BYTES), stream.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
                 raise KgvqaError(f"{path} has a line longer than 1 MiB. {_LAYOUT}")
+            return block + rest
+
+        coming = unpacker.submit(next_block)
+        while block := coming.result():
+            coming = unpacker.submit(next_block)
             try:
-                yield pl.read_lines(block + rest, name="line")
+                yield pl.read_lines(block, name="line")
             except pl.exceptions.PolarsError as error:
                 raise KgvqaError(f"{path} is not UTF-8 text. {_LAYOUT}") from error
 
@@ -87,8 +94,14 @@ def _facts(lines: pl.DataFrame, dropped: Counter[str], path: Path) -> pl.DataFra
             raise KgvqaError(f"{path}, line {numbers[0]}: {fault}. {_LAYOUT}")
 
     relation, start, end, details = (pl.col(name) for name in _COLUMNS[1:])
-    rows = keep(lines, pl.col("line").str.contains(r"[^\s\u{feff}]"), "blank")
-    fields = pl.col("line").str.splitn("\t", len(_COLUMNS)).struct.rename_fields(_COLUMNS)
+    line = pl.col("line")
+    # Nine lines in ten are whole and in other languages, which shows without splitting them.
+    whole = line.str.starts_with("/a/[/r/") & line.str.ends_with("}")
+    rows = keep(lines, ~whole | line.str.contains(r"\t/c/en/[^\t]*\t/c/en/"), "not_english")
+    if rows.is_empty():
+        return pl.DataFrame()
+    rows = keep(rows, line.str.contains(r"[^\s\u{feff}]"), "blank")
+    fields = line.str.splitn("\t", len(_COLUMNS)).struct.rename_fields(_COLUMNS)
     rows = rows.select("number", fields.struct.unnest())
     complete = relation.str.starts_with("/r/") & details.str.strip_chars_end().str.ends_with("}")
     require(rows, complete, "not a whole assertion")

@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -10,6 +11,8 @@ from hypothesis import HealthCheck, settings
 
 from kgvqa import pretrained
 from kgvqa.workspace import Workspace
+from tests.neo4j_server import local_neo4j
+from tests.support import kgvqa, require, write_dump
 
 settings.register_profile(
     "seeded",
@@ -25,7 +28,7 @@ settings.load_profile("seeded")
 def _away_from_the_users_files(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("KGVQA_", "NEO4J_")) and name != "KGVQA_TEST_DATA":
+            if name.startswith(("KGVQA_", "NEO4J_")) and not name.startswith("KGVQA_TEST_"):
                 patch.delenv(name)
         patch.setenv("KGVQA_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("KGVQA_CACHE", str(tmp_path_factory.mktemp("cache")))
@@ -40,9 +43,40 @@ def workspace(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def samples():
-    if not os.environ.get("KGVQA_TEST_DATA"):
-        pytest.skip("KGVQA_TEST_DATA does not name the folder of real samples")
-    return Path(os.environ["KGVQA_TEST_DATA"]).resolve()
+    folder = os.environ.get("KGVQA_TEST_DATA")
+    require(folder and Path(folder).is_dir(), "KGVQA_TEST_DATA does not name the real samples")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def _neo4j_process():
+    require(shutil.which("java") and shutil.which("mvn"), "Neo4j needs Java 17 or 21, and Maven")
+    with local_neo4j() as local:
+        yield local
+
+
+@pytest.fixture
+def neo4j(_neo4j_process, workspace, monkeypatch):
+    """An empty server of the tests' own, which the environment names."""
+    _neo4j_process.empty()
+    for name, value in _neo4j_process.environment.items():
+        monkeypatch.setenv(name, value)
+    return _neo4j_process
+
+
+@pytest.fixture(params=["embedded", "neo4j"])
+def store(request, workspace):
+    """Runs a test on each store, empty."""
+    if request.param == "neo4j":
+        request.getfixturevalue("neo4j")
+    return Workspace.from_environment().graph_store
+
+
+@pytest.fixture
+def graph(store, tmp_path):
+    """Each store, with FACTS in it."""
+    kgvqa("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz"))
+    return store
 
 
 @pytest.fixture(scope="session")

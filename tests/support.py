@@ -2,13 +2,17 @@
 
 import gzip
 import json
+import os
+import sys
 from importlib.resources import files
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from kgvqa.cli.main import main
 
+KGVQA = [sys.executable, "-m", "kgvqa"]
 CAT_PHOTO = Path(str(files("skimage") / "data" / "chelsea.png"))
 CUP_PHOTO = CAT_PHOTO.with_name("coffee.png")
 TINY = [f"--set={each}" for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01")]
@@ -25,12 +29,19 @@ FACTS = [
     ("knife", "UsedFor", "cut", 2.0),
     ("animal", "AtLocation", "zoo", 1.0),
 ]
+OTHER_FACTS = [("fish", "CapableOf", "swim"), ("cat", "Desires", "fish")]
 ASKED = {
     "cat": "Which animal can purr?",
     "dog": "Which animal can bark?",
     "cup": "What do you drink from?",
     "knife": "What is used to cut?",
 }
+
+
+def require(condition, reason):
+    """Skip without something that a developer may lack. CI sets KGVQA_TEST_ALL, and fails."""
+    if not condition:
+        (pytest.fail if os.environ.get("KGVQA_TEST_ALL") else pytest.skip)(reason)
 
 
 def output_of(*arguments):

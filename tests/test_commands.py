@@ -23,11 +23,6 @@ from tests.support import (
 
 
 @pytest.fixture
-def graph(workspace, tmp_path):
-    kgvqa("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz"))
-
-
-@pytest.fixture
 def fvqa(graph, tmp_path):
     folder = write_fvqa(tmp_path / "fvqa")
     ingest("fvqa", folder)
@@ -40,7 +35,8 @@ def test_quick_commands_import_nothing_heavy(fvqa, command):
     result = subprocess.run(arguments, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"torch", "spacy", "polars", "numpy", "ladybug", "alembic"}
+    assert not imported & {"torch", "spacy", "polars", "ladybug", "alembic"}
+    assert "numpy" not in imported or "neo4j" in imported
 
 
 def test_an_empty_workspace_says_what_to_do_and_stays_empty(workspace):
@@ -228,9 +224,10 @@ def test_results_files_are_checked(workspace, tmp_path):
     assert "a JSON list" in error_of(*saved({"240": "cat"}))
 
 
-def test_the_demo_answers_and_keeps_to_itself(workspace):
+def test_the_demo_answers_and_keeps_to_itself(workspace, neo4j):
     tour = kgvqa("demo")
     assert [asked["answer"] for asked in tour["questions"]] == ["spoon", "cup"]
     assert all(asked["paths"] for asked in tour["questions"])
     assert "kgvqa ingest conceptnet" in output_of("demo")
     assert [path.name for path in workspace.home.iterdir()] == ["demo"]
+    assert neo4j.run("MATCH (n) RETURN n") == []

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.baselines import networkx_paths
+from benchmarks.generate_dump import generate
+from ingest.conceptnet import read_dump
 from tests.support import ingest, kgvqa, output_of, write_lines
 
 DUMP = "conceptnet/assertions-subset.csv.gz"
@@ -44,6 +46,35 @@ def test_all_gives_the_oracles_walks(samples, tmp_path):
     ):
         walks = networkx_paths.walks(oracle, found["question_entities"], found["image_entities"])
         assert sorted(path["concepts"] for path in found["paths"]) == sorted(walks) != []
+
+
+def test_neo4j_gives_the_same_paths_as_the_embedded_store(samples, request, tmp_path):
+    lines = (samples / "fvqa" / "fact-queries.jsonl").read_text().splitlines()
+    many = write_lines(tmp_path / "many.jsonl", map(json.loads, lines))
+    few = write_lines(tmp_path / "few.jsonl", map(json.loads, lines[:10]))
+
+    def outputs():
+        batches = [many], [few, "--all"]
+        return [output_of("paths", "--json", "--batch", *each).splitlines() for each in batches]
+
+    embedded = outputs()
+    request.getfixturevalue("neo4j")
+    assert "Neo4j" in kgvqa("ingest", "conceptnet", samples / DUMP)["store"]
+    assert outputs() == embedded
+
+
+def test_the_generated_dump_has_its_sizes_and_the_samples_skew(samples, tmp_path):
+    generate(samples / DUMP, tmp_path / "generated.csv.gz", scale=0.05)
+    generated, sample = read_dump(tmp_path / "generated.csv.gz"), read_dump(samples / DUMP)
+
+    def share_of_hubs(dump):
+        degrees = dump.tables.concepts["degree"]
+        return degrees.top_k(len(degrees) // 100).sum() / degrees.sum()
+
+    assert (generated.rows, generated.dropped["not_english"]) == (1_700_000, 1_530_000)
+    assert generated.tables.info.edges == 125_000
+    assert generated.tables.info.concepts == pytest.approx(40_000, rel=0.01)
+    assert share_of_hubs(generated) == pytest.approx(share_of_hubs(sample), rel=0.1)
 
 
 def test_paths_for_a_photo(samples):

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from benchmarks.baselines import networkx_paths
 from ingest.conceptnet import read_dump
-from kg.embedded import EmbeddedStore
 from retrieval import neighbourhoods
 from retrieval.cache import Cache
 from retrieval.retriever import Query, Retriever
@@ -25,9 +24,8 @@ names = st.lists(st.sampled_from(NAMES), min_size=1, max_size=4, unique=True)
 
 
 @pytest.fixture
-def retriever_of(tmp_path, text_encoder):
+def retriever_of(store, tmp_path, text_encoder):
     def build(facts):
-        store = EmbeddedStore(tmp_path / "graph")
         store.publish(read_dump(write_dump(tmp_path / "dump.csv.gz", facts)).tables)
         return Retriever(store.open(), text_encoder)
 
@@ -35,7 +33,7 @@ def retriever_of(tmp_path, text_encoder):
 
 
 def best(retriever, question, *labels, count=10):
-    return next(retriever.top_paths([Query(question, labels)], count)).paths
+    return next(retriever.top_paths([Query(question, labels, count)])).paths
 
 
 @settings(max_examples=15)
@@ -110,19 +108,19 @@ def test_a_batch_equals_single_questions_with_no_neighbourhood_kept(retriever_of
         Query("什么?", ("cat",)),
         Query("Which animal?", ()),
     ]
-    together = list(retriever_of(FACTS).top_paths(queries, 10))
+    together = list(retriever_of(FACTS).top_paths(queries))
     monkeypatch.setattr(neighbourhoods, "MAX_CACHED_EDGES", 0)
     retriever = retriever_of(FACTS)
-    assert [next(retriever.top_paths([query], 10)) for query in queries] == together
+    assert [next(retriever.top_paths([query])) for query in queries] == together
 
 
 def test_cached_paths_follow_the_graph_and_the_count(retriever_of, tmp_path):
     cache = Cache(tmp_path / "paths.sqlite")
-    queries = [Query("Which animal can purr?", ("cat",))]
     for facts, count in [(FACTS, 2), (FACTS, 2), (FACTS, 1), (FACTS[2:], 2)]:
         retriever = retriever_of(facts)
-        fresh = list(retriever.top_paths(queries, count))
-        assert retriever.cached_top_paths(queries, count, cache) == fresh
+        queries = [Query("Which animal can purr?", ("cat",), count)]
+        fresh = list(retriever.top_paths(queries))
+        assert retriever.cached_top_paths(queries, cache) == fresh
 
 
 def test_an_interrupted_fill_resumes(tmp_path):

@@ -19,24 +19,24 @@ from kg.tables import GraphTables
 
 T = TypeVar("T")
 
-ROWS_PER_TRANSACTION = 25_000
+ROWS_PER_TRANSACTION = 4000
 _WRITERS = 3
 _SCHEMA = Path(__file__).parents[2] / "migrations" / "graph" / f"neo4j_{state.FORMAT}.cypher"
 
-# Cypher takes no parameter for a property's key or a relationship's type. Those that are filled
-# in below come from our own constants.
 _CONCEPTS = """UNWIND range(0, size($names) - 1) AS i
-    {verb} (c:KgvqaConcept {{name: $names[i]}}) SET c.{slot} = [$generation, $ids[i], $degrees[i]]
+    {verb} (c:KgvqaConcept {{name: $names[i]}}) SET c[$slot] = [$generation, $ids[i], $degrees[i]]
     RETURN collect(elementId(c))"""
 _EDGES = """UNWIND range(0, size($heads) - 1) AS i
     MATCH (h:KgvqaConcept) WHERE elementId(h) = $heads[i]
     MATCH (t:KgvqaConcept) WHERE elementId(t) = $tails[i]
-    CREATE (h)-[:{relation} {{weight: $weights[i], kgvqa_generation: $generation}}]->(t)"""
+    CREATE (h)-[:$($relations[i]) {weight: $weights[i], kgvqa_generation: $generation}]->(t)"""
 _NEXT_CONCEPTS = """MATCH (c:KgvqaConcept) WHERE c.name > $after
     WITH c ORDER BY c.name LIMIT $count RETURN max(c.name), collect(elementId(c))"""
 _OTHER_EDGES = """UNWIND $nodes AS node MATCH (c)-[x]->(:KgvqaConcept)
     WHERE elementId(c) = node AND x.kgvqa_generation <> $generation
-    WITH x LIMIT $count DELETE x RETURN count(*)"""
+    RETURN collect(elementId(x))"""
+_DELETE_EDGES = """UNWIND $edges AS edge MATCH ()-[x]->()
+    WHERE elementId(x) = edge AND x.kgvqa_generation IS NOT NULL DELETE x"""
 _UNUSED_CONCEPTS = """UNWIND $nodes AS node MATCH (c:KgvqaConcept) WHERE elementId(c) = node
         AND coalesce(c[$slot][0], 0) <> $generation AND NOT EXISTS { (c)--() }
         AND size(labels(c)) = 1 AND all(key IN keys(c) WHERE key IN $own_keys)
@@ -93,31 +93,32 @@ class _Writer:
     def sweep(self, kept: state.Generation | None, description: str) -> None:
         """Remove the edges of other generations, then the concepts that nobody has a use for."""
         number, slot = kept[:2] if kept else (-1, state.SLOTS[0])
-        count = ROWS_PER_TRANSACTION
         with self._progress(description, None) as advance:
             for nodes in self._concept_batches():
-                deleted = count
-                while deleted == count:
-                    [deleted] = self.run(_OTHER_EDGES, nodes=nodes, generation=number, count=count)
-                    advance(deleted)
+                [edges] = self.run(_OTHER_EDGES, nodes=nodes, generation=number)
+                for start in range(0, len(edges), ROWS_PER_TRANSACTION):
+                    self.run(_DELETE_EDGES, edges=edges[start : start + ROWS_PER_TRANSACTION])
+                advance(len(edges))
             keys = ["name", *state.SLOTS]
             for nodes in self._concept_batches():
                 self.run(_UNUSED_CONCEPTS, nodes=nodes, generation=number, slot=slot, own_keys=keys)
 
     def _concept_batches(self) -> Iterator[list[str]]:
-        after, nodes = self.run(_NEXT_CONCEPTS, after="", count=ROWS_PER_TRANSACTION // 4)
+        after, nodes = self.run(_NEXT_CONCEPTS, after="", count=ROWS_PER_TRANSACTION)
         while nodes:
             yield nodes
-            after, nodes = self.run(_NEXT_CONCEPTS, after=after, count=ROWS_PER_TRANSACTION // 4)
+            after, nodes = self.run(_NEXT_CONCEPTS, after=after, count=ROWS_PER_TRANSACTION)
 
     def _write_concepts(self, concepts: pl.DataFrame, generation: state.Generation) -> pl.Series:
         """Return each concept's element id, which finds its node without the index."""
         [any_there] = self.run("RETURN EXISTS { (:KgvqaConcept) }")
-        cypher = _CONCEPTS.format(verb="MERGE" if any_there else "CREATE", slot=generation.slot)
+        cypher = _CONCEPTS.format(verb="MERGE" if any_there else "CREATE")
 
         def write(rows: pl.DataFrame, transaction: ManagedTransaction) -> pl.Series:
             columns = rows.select(names="name", ids="id", degrees="degree").to_dict(as_series=False)
-            [nodes] = _values(cypher, transaction, generation=generation.number, **columns)
+            [nodes] = _values(
+                cypher, transaction, generation=generation.number, slot=generation.slot, **columns
+            )
             return pl.Series(nodes)
 
         return pl.concat(self._in_batches("Concepts", concepts, write))
@@ -126,16 +127,16 @@ class _Writer:
         self, tables: GraphTables, nodes: pl.Series, generation: state.Generation
     ) -> None:
         def write(rows: pl.DataFrame, transaction: ManagedTransaction) -> None:
-            for (relation,), edges in rows.group_by("relation"):
-                summary = transaction.run(
-                    _EDGES.format(relation=relation),
-                    heads=nodes.gather(edges["head"]).to_list(),
-                    tails=nodes.gather(edges["tail"]).to_list(),
-                    weights=edges["weight"].to_list(),
-                    generation=generation.number,
-                ).consume()
-                if summary.counters.relationships_created != len(edges):
-                    raise UnavailableError("Concepts were deleted during the ingest. Run it again.")
+            summary = transaction.run(
+                _EDGES,
+                heads=nodes.gather(rows["head"]).to_list(),
+                relations=rows["relation"].to_list(),
+                tails=nodes.gather(rows["tail"]).to_list(),
+                weights=rows["weight"].to_list(),
+                generation=generation.number,
+            ).consume()
+            if summary.counters.relationships_created != len(rows):
+                raise UnavailableError("Concepts were deleted during the ingest. Run it again.")
 
         ends = pl.col("head", "tail")
         edges = tables.edges.with_columns(ends.cast(pl.Enum(tables.concepts["name"])).to_physical())

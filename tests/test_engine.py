@@ -1,0 +1,110 @@
+"""The Python API."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kgvqa as package
+from ingest.detections import DetectedObject, Detections, Picture
+from kgvqa import Engine, KgvqaError, Request, UnavailableError, Workspace
+from kgvqa.preparation import Preparer
+from kgvqa.workspace import user_cache
+from supervqa.settings import PRESETS
+from tests.support import ASKED, CAT_PHOTO, OTHER_FACTS, kgvqa, write_dump
+
+
+@pytest.fixture
+def engine(graph):
+    with Engine() as engine:
+        yield engine
+
+
+def test_every_form_of_a_question_gives_the_commands_answer(engine):
+    question = "Which animal can purr?"
+    expected = kgvqa("paths", "--question", question, "--labels", "cat", "-k", 2)
+    pictures = [{"labels": each} for each in (["cat"], ("cat",), "cat")]
+    pictures += [{"image": each} for each in (CAT_PHOTO, str(CAT_PHOTO), CAT_PHOTO.read_bytes())]
+
+    singly = [engine.paths(question, **picture, k=2) for picture in pictures]
+    batch = engine.paths_batch(({"question": question} | picture for picture in pictures), k=2)
+
+    assert [each.to_json() for each in (*singly, *batch)] == [expected] * 12
+    uncut = kgvqa("paths", "--question", question, "--labels", "cat", "--all")
+    assert engine.all_paths(question, labels=["cat"]).to_json() == uncut
+
+
+def test_the_knowledge_tensor_is_the_one_that_training_uses(engine, text_encoder):
+    question = "Which animal can purr?"
+    preparer = Preparer(
+        Workspace.from_environment(), text_encoder.identity, PRESETS["default"].model, 0
+    )
+    picture = Picture(detections=Detections(objects=[DetectedObject(label="cat")]))
+    examples = preparer.examples([(question, "it")], {"it": picture})
+
+    knowledge = engine.knowledge(question, labels=["cat"])
+
+    assert np.array_equal(knowledge.vectors, examples.vectors_TE[examples.paths_QK[0].long()])
+    assert knowledge.mask.tolist() == [True] * 3 + [False] * 7
+    paths = engine.paths(question, labels=["cat"]).paths
+    assert knowledge.texts == [path.text for path in paths]
+    assert knowledge.scores[:3] == pytest.approx([path.score for path in paths])
+
+
+def test_a_batch_of_tensors_has_room_for_the_largest_k(engine):
+    requests = [Request(question="Why?", labels=["cat"], k=1), Request(question="Why?", labels=[])]
+    batch = engine.knowledge_batch(requests, k=4)
+    assert batch.vectors.shape == (2, 4, 384)
+    assert batch.mask.sum(1).tolist() == [1, 0]
+    assert engine.knowledge_batch([]).vectors.shape == (0, 10, 384)
+
+
+def test_a_new_graph_is_picked_up(store, tmp_path):
+    with Engine() as engine:
+        engine.warm_up()
+        assert engine.health() is None
+        with pytest.raises(UnavailableError, match="no graph yet"):
+            engine.paths("Why?", labels=["cat"])
+        for facts, text in [(OTHER_FACTS, "cat wants fish"), ([("cat", "IsA", "pet")], "cat is a")]:
+            kgvqa("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz", facts))
+            [path] = engine.paths("Why?", labels=["cat"]).paths
+            assert path.text.startswith(text)
+            assert engine.health().edges == len(facts)
+
+
+def test_threads_share_an_engine_and_no_question_is_kept(engine):
+    def ask(label):
+        return engine.paths(f"{ASKED[label]} In private.", labels=[label])
+
+    expected = list(map(ask, ASKED)) * 8
+    before = (user_cache() / "text.sqlite").stat().st_mtime_ns
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, list(ASKED) * 8)) == expected
+    engine.knowledge("Never asked before?", labels=["cat"])
+    assert (user_cache() / "text.sqlite").stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, "either labels or an image"),
+        ({"labels": ["cat"], "k": 0}, "k must be"),
+        ({"labels": [1]}, "labels.0"),
+        ({"image": "nowhere.jpg"}, "nowhere.jpg cannot be opened"),
+        ({"image": b"words"}, "The image is not a picture"),
+    ],
+)
+def test_mistakes_raise_our_error(engine, arguments, cause):
+    with pytest.raises(KgvqaError, match=cause):
+        engine.paths("Why?", **arguments)
+
+
+def test_the_example_in_the_docs_runs(graph, tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
+    (tmp_path / "photo.jpg").write_bytes(CAT_PHOTO.read_bytes())
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    assert "cat can purr" in capsys.readouterr().out
+    assert all(f"`{name}" in page for name in package.__all__)

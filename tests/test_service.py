@@ -1,0 +1,182 @@
+"""`kgvqa serve`, as a real process on loopback."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import requests
+from safetensors.numpy import load
+
+from kgvqa import Engine, Workspace
+from kgvqa.service import bodies
+from tests.support import ASKED, CAT_PHOTO, KGVQA, OTHER_FACTS, error_of, kgvqa, write_dump
+
+PURR = {"question": "Which animal can purr?", "labels": ["cat"]}
+
+
+class Client(requests.Session):
+    def __init__(self, url):
+        super().__init__()
+        self.url, self.trust_env = url, False
+
+    def request(self, method, path, **options):
+        return super().request(method, self.url + path, timeout=60, **options)
+
+
+@contextmanager
+def serving(*options, **variables):
+    command = [*KGVQA, "serve", "--port", "0", "--json", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | variables) as process:
+        try:
+            with Client(json.loads(process.stdout.readline())["url"]) as client:
+                yield client
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stdout.read()) == (0, b"")
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KGVQA_HOME", str(folder))
+        kgvqa("ingest", "conceptnet", write_dump(folder / "dump.csv.gz"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def service(home):
+    with serving(KGVQA_HOME=str(home)) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def engine(home):
+    with Engine(Workspace(home)) as engine:
+        yield engine
+
+
+def test_json_forms_and_uploads_get_the_same_answer(service, engine):
+    expected = engine.paths(**PURR, k=2).to_json()
+    fields = {"question": PURR["question"], "k": 2}
+    bodies_sent = [
+        {"json": PURR | {"k": 2}},
+        {"data": json.dumps(PURR | {"k": 2}).encode("utf-8-sig")},
+        {"data": fields | {"labels": "Cat, unheard of"}},
+        {"data": fields | {"labels": ["cat", "unheard of"]}, "files": {"image": ("", b"")}},
+        {"data": fields | {"labels": ""}, "files": {"image": ("../x", CAT_PHOTO.read_bytes())}},
+    ]
+    assert [service.post("/paths", **each).json() for each in bodies_sent] == [expected] * 5
+    assert bodies.Paths(**expected).model_dump(exclude_none=True) == expected
+
+
+def test_a_list_is_answered_in_order(service, engine):
+    batch = [
+        {"id": n, "question": question, "labels": [label], "k": 1 + n % 3}
+        for n, (label, question) in enumerate(list(ASKED.items()) * 300)
+    ]
+    expected = [{"id": n} | each.to_json() for n, each in enumerate(engine.paths_batch(batch))]
+    assert service.post("/paths", json=batch).json() == expected
+    assert service.post("/paths", json=[]).json() == []
+
+
+def test_knowledge_is_safetensors(service, engine):
+    batch = [PURR, {"question": "Why?", "labels": [], "k": 2}] * 60
+    for body, expected in [
+        (PURR, engine.knowledge(**PURR)),
+        (batch, engine.knowledge_batch(batch)),
+        ([], engine.knowledge_batch([], k=1)),
+    ]:
+        content = service.post("/knowledge", json=body).content
+        tensors = load(content)
+        assert tensors.keys() == {"vectors", "mask", "scores"}
+        assert all(np.array_equal(tensors[name], getattr(expected, name)) for name in tensors)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        assert json.loads(header["__metadata__"]["texts"]) == expected.texts
+
+
+def test_each_of_many_clients_gets_its_own_answer(service, engine):
+    asked = [{"question": f"{q} {n}", "labels": [x]} for n in range(40) for x, q in ASKED.items()]
+
+    def ask(body):
+        with Client(service.url) as client:
+            return client.post("/paths", json=body).json()
+
+    with ThreadPoolExecutor(32) as pool:
+        assert list(pool.map(ask, asked)) == [each.to_json() for each in engine.paths_batch(asked)]
+
+
+@pytest.mark.parametrize(
+    ("sent", "status", "cause"),
+    [
+        ({"json": {"question": "Why?", "image": str(CAT_PHOTO)}}, 422, "not a path or a URL"),
+        ({"json": [{"question": "Why?", "image": str(CAT_PHOTO)}]}, 422, "not a path or a URL"),
+        ({"data": {"question": "Why?", "image": str(CAT_PHOTO)}}, 422, "not a path or a URL"),
+        ({"data": {"question": "Why?"}, "files": {"image": b"%!PS"}}, 422, "not a picture"),
+        ({"data": {"labels": "cat"}, "files": {"question": b"Why?"}}, 422, "nothing else"),
+        ({"data": {"question": "Why?"}}, 422, "either labels or an image"),
+        ({"json": {"question": "Why?"}}, 422, "labels: Field required"),
+        ({"json": PURR | {"top_k": 3}}, 422, "top_k"),
+        ({"json": PURR | {"k": 0}}, 422, "k: "),
+        ({"json": [PURR, PURR | {"question": " "}]}, 422, "1.question"),
+        ({"json": PURR | {"question": "\ud800"}}, 422, "Invalid JSON"),
+        ({"json": [PURR] * 10_001}, 422, "at most 10000"),
+        ({"json": [PURR | {"k": 10_000}] * 11}, 422, "Split the batch"),
+        ({"data": b"[" * 100_000}, 422, "Invalid JSON"),
+        ({"data": b""}, 422, "application/json"),
+        ({"data": b" " * (2**23 + 1)}, 413, "over 8 MiB"),
+        ({"data": iter([b" " * 2**23, b" "])}, 413, "over 8 MiB"),
+        ({"data": b"x", "headers": {"Content-Type": "multipart/form-data"}}, 400, "boundary"),
+        ({"json": PURR, "headers": {"Host": "rebound.example"}}, 400, "--allow-host"),
+        ({"json": PURR, "headers": {"Host": "localhost.example:80"}}, 400, "--allow-host"),
+        ({"json": PURR, "headers": {"Origin": "https://site.example"}}, 403, "other sites"),
+        ({"json": PURR, "headers": {"Origin": "null"}}, 403, "other sites"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_request_is_explained(service, sent, status, cause):
+    response = service.post("/paths", **sent)
+    assert response.status_code == status
+    assert cause in response.json()["detail"]
+
+
+def test_the_docs_describe_both_bodies_and_load_nothing_from_elsewhere(service):
+    operations = service.get("/openapi.json").json()["paths"]
+    assert operations.keys() == {"/health", "/paths", "/knowledge"}
+    content = operations["/paths"]["post"]["requestBody"]["content"]
+    assert content.keys() == {"application/json", "multipart/form-data"}
+    links = re.findall(r'(?:src|href)="(.*?)"', service.get("/docs").text)
+    assert len(links) == 3
+    assert all(link.startswith("/docs/") and service.get(link).ok for link in links)
+    assert service.post("/paths", json=PURR, headers={"Origin": service.url}).ok
+
+
+def test_a_running_service_follows_ingests_and_asks_for_its_token(store, tmp_path):
+    with serving("--allow-host", "Graph.example", KGVQA_TOKEN="sesame") as client:
+        assert client.url.startswith("http://127.0.0.1:")
+        for wrong in ({}, {"Authorization": "Bearer sesam"}, {"Authorization": "Basic sésame"}):
+            assert client.get("/health", headers=wrong).status_code == 401
+            assert client.post("/paths", json=PURR, headers=wrong).status_code == 401
+        client.headers.update({"Authorization": "Bearer sesame", "Host": "graph.example:8000"})
+        assert client.get("/health").json()["status"] == "no graph"
+        assert client.post("/paths", json=PURR).status_code == 503
+
+        for facts in (OTHER_FACTS, [("cat", "IsA", "pet")]):
+            kgvqa("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz", facts))
+            expected = kgvqa("paths", "--question", PURR["question"], "--labels", "cat")
+            assert client.post("/paths", json=PURR).json() == expected
+            health = {"status": "ok", "store": store.place, "graph": kgvqa("status")["graph"]}
+            assert client.get("/health").json() == health
+
+
+def test_it_does_not_start_where_it_should_not(workspace):
+    assert "Set KGVQA_TOKEN" in error_of("serve", "--host", "0.0.0.0")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --host or --port" in error_of("serve", "--port", taken.getsockname()[1])
