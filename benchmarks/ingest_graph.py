@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """The whole `kgvqa ingest conceptnet` command beside the usual ways to load a dump, as JSON.
 
-The embedded store is compared with networkx's load. Neo4j is compared with UNWIND ... MERGE in
-batches of 10,000, over a uniqueness constraint. That baseline is handed the merged edges, so its
-time includes no reading, while ours does. Each side gets a new server.
+The embedded store is compared with networkx's load. Neo4j is compared with that load followed by
+UNWIND ... MERGE in batches of 10,000 over a uniqueness constraint, and with the MERGE alone. Each
+side gets a new server.
 """
 
 import os
@@ -52,7 +52,12 @@ def main():
         tables = read_dump(Path(chosen.dump)).tables
         with common.fresh_neo4j() as server:
             merge = merge_seconds(server, tables)
-        figures["neo4j"] |= {"merge_seconds": merge, "speedup": merge / figures["neo4j"]["seconds"]}
+        seconds = figures["neo4j"]["seconds"]
+        figures["neo4j"] |= {
+            "merge_seconds": merge,
+            "speedup": (load + merge) / seconds,
+            "speedup_over_merge_alone": merge / seconds,
+        }
     common.report(figures)
 
 

@@ -42,18 +42,20 @@ def random_data(sizes, count):
         return torch.nn.functional.normalize(torch.randn(rows, TEXT_WIDTH), dim=-1)
 
     examples = Examples(
+        texts=[],
+        path_vectors_VW=vectors(TEXTS).half(),
         vectors_TE=vectors(TEXTS).half(),
-        labels_PN=texts(sizes.regions),
-        descriptors_PNG=torch.rand(count, sizes.regions, REGION_WIDTH - TEXT_WIDTH).half(),
+        labels_RN=texts(sizes.regions),
+        descriptors_RNG=torch.rand(count, sizes.regions, REGION_WIDTH - TEXT_WIDTH).half(),
         picture_Q=torch.arange(count),
         question_Q=texts(),
         words_QL=texts(sizes.words),
         paths_QK=texts(sizes.paths),
-        path_concepts_QK2=texts(sizes.paths, 2),
     )
     targets = Targets(
         answers_AE=vectors(sizes.answers),
-        answer_QS=torch.randint(sizes.answers, (count, 1)),
+        frequent_answers=sizes.answers,
+        slot_QS=torch.randint(sizes.answers, (count, 1)),
         score_QS=torch.ones(count, 1),
     )
     return examples, targets

@@ -19,6 +19,22 @@ def edges_around(graph: Graph, names: Collection[str]) -> pl.DataFrame:
     return _heaviest_first(graph.edges_around(sorted(names)), ["concept_id", "neighbour_id"], [""])
 
 
+def all_facts(graph: Graph) -> pl.DataFrame:
+    """Head, relation, tail and weight of every edge. It is for pretraining, never for a search."""
+    label, _, properties = graph.dialect
+    # As lists, a relation at a time, which is what both databases return with the least memory.
+    columns = "collect(h.name) AS head, collect(t.name) AS tail, collect(x.weight) AS weight"
+    return pl.concat(
+        graph.query(
+            f"MATCH (h:{label})-[x:{relation}{properties}]->(t:{label}) RETURN {columns}", {}
+        )
+        .explode("head", "tail", "weight")
+        .with_columns(relation=pl.lit(relation))
+        for relation, count in graph.info.relations.items()
+        if count
+    )
+
+
 def walks(
     graph: Graph, question: Collection[str], image: Collection[str]
 ) -> Iterator[tuple[tuple[str, ...], tuple[Edge, ...]]]:

@@ -4,6 +4,7 @@ from kg.errors import KgvqaError, UnavailableError
 from kg.neo4j.server import Neo4jServer
 from kg.paths import Edge, GraphPath
 from kg.store import GraphInfo
+from kgvqa.answering import Answer, Guess
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
 from kgvqa.workspace import Workspace
@@ -11,10 +12,12 @@ from retrieval.knowledge import Knowledge
 from retrieval.retriever import Retrieved
 
 __all__ = [
+    "Answer",
     "Edge",
     "Engine",
     "GraphInfo",
     "GraphPath",
+    "Guess",
     "KgvqaError",
     "Knowledge",
     "Neo4jServer",

@@ -1,19 +1,28 @@
-"""Retrieval for the commands, the service and Python programs."""
+"""Paths and answers for the commands, the service and Python programs."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from ingest.detections import Picture
 from kg.errors import GraphReplacedError, KgvqaError
 from kg.store import GraphInfo
 from kgvqa import pretrained, vision
+from kgvqa.answering import Answer, Judge, answer, by_evidence_alone
+from kgvqa.cases import Investigator
 from kgvqa.queries import MAX_PATHS, Request, checked
 from kgvqa.workspace import Workspace
 from retrieval.cache import chunks
 from retrieval.knowledge import Knowledge
 from retrieval.retriever import QUERIES_PER_SEARCH, Query, Retrieved, Retriever
+from supervqa.errors import SuperVqaError
+
+if TYPE_CHECKING:
+    from supervqa.run import Run
+
+_QUESTIONS_PER_VERDICT = 1024
 
 T = TypeVar("T")
 Image = Path | str | bytes
@@ -21,17 +30,27 @@ Requests = Iterable[Request | Mapping[str, Any]]
 
 
 class Engine:
-    """Finds the facts that join a question to a picture, in the workspace's newest graph.
+    """Finds facts and answers for a question about a picture, in the workspace's newest graph.
 
     The workspace is by default the one that the environment names. Models are loaded at the first
-    call and kept. Threads may share an engine. With `cache_texts`, the vectors of questions and
-    paths are kept on disk for later processes.
+    call and kept. Threads may share an engine. `run`, a name or a folder, is what `ask` answers
+    with. With `cache_texts`, the vectors of questions and paths are kept on disk.
     """
 
-    def __init__(self, workspace: Workspace | None = None, *, cache_texts: bool = False) -> None:
-        self._store = (workspace or Workspace.from_environment()).graph_store
-        self._text = pretrained.text_encoder(pretrained.text_model_name(), cache_texts)
+    def __init__(
+        self,
+        workspace: Workspace | None = None,
+        *,
+        run: str | Path | None = None,
+        cache_texts: bool = False,
+    ) -> None:
+        workspace = workspace or Workspace.from_environment()
+        self._store = workspace.graph_store
+        self._run = None if run is None else _loaded(workspace, run)
+        text_model = self._run.origin["text_model"] if self._run else pretrained.text_model_name()
+        self._text = pretrained.text_encoder(text_model, cache_texts)
         self._retriever: Retriever | None = None
+        self._graphless = Investigator(None)
         self._keeps_warm = False
         self._turn = threading.Lock()
 
@@ -65,14 +84,21 @@ class Engine:
     def paths_batch(self, requests: Requests, *, k: int = 10) -> Iterator[Retrieved]:
         """One result for each request, in order and as they are found."""
         for part in chunks(self._queries(requests, k), QUERIES_PER_SEARCH):
-            yield from self._on_newest(partial(_listed, Retriever.top_paths, part))
+            # The database has answered for a whole part before its first result. The rest are
+            # handed over one by one: piled up, they would set off full garbage collections.
+            found, others = self._on_newest(partial(_begun, part))
+            while found:
+                yield found
+                with self._turn:
+                    found = next(others, None)
 
     def all_paths(
         self, question: str, *, labels: Sequence[str] | None = None, image: Image | None = None
     ) -> Retrieved:
         """Every walk of one or two edges from a question entity to an image entity."""
         request = checked({"question": question, "labels": labels, "image": image})
-        return self._on_newest(partial(_listed, Retriever.all_paths, self._queries([request])))[0]
+        queries = self._queries([request])
+        return self._on_newest(lambda retriever: next(retriever.all_paths(queries)))
 
     def knowledge(
         self,
@@ -87,7 +113,7 @@ class Engine:
 
     def knowledge_batch(self, requests: Requests, *, k: int = 10) -> Knowledge:
         """The same with a leading axis, and room for the largest `k` among the requests."""
-        asked = _checked_all(requests)
+        asked = _checked_all(requests, k)
         count = max((request.k or k for request in asked), default=k)
         return self.encode(list(self.paths_batch(asked, k=k)), count)
 
@@ -97,6 +123,33 @@ class Engine:
             return Knowledge.of(
                 [each._replace(paths=each.paths[:k]) for each in found], k, self._text
             )
+
+    def ask(
+        self,
+        question: str,
+        *,
+        labels: Sequence[str] | None = None,
+        image: Image | None = None,
+        k: int = 5,
+    ) -> Answer:
+        """The answer, with at most `k` paths that support it."""
+        request = checked({"question": question, "labels": labels, "image": image})
+        return next(self.ask_batch([request], k=k))
+
+    def ask_batch(self, requests: Requests, *, k: int = 5) -> Iterator[Answer]:
+        """One answer for each request, in order."""
+        for part in chunks(_checked_all(requests, k), _QUESTIONS_PER_VERDICT):
+            needs_graph = self._run is None or self._run.settings.model.paths
+            if needs_graph:
+                self._require_graph()
+            asked = list(zip((each.question for each in part), vision.pictures(part), strict=True))
+            work = partial(self._answers, asked, [each.k or k for each in part])
+            if needs_graph:
+                answers = self._on_newest(work)
+            else:
+                with self._turn:
+                    answers = work(None)
+            yield from answers
 
     def warm_up(self) -> None:
         """Load now what would slow the first questions, and again after each ingest."""
@@ -111,22 +164,37 @@ class Engine:
             self._retriever = None
 
     def _queries(self, requests: Requests, k: int = 10) -> list[Query]:
-        if not (isinstance(k, int) and 1 <= k <= MAX_PATHS):
-            raise KgvqaError(f"k must be a whole number from 1 to {MAX_PATHS:,}.")
-        asked = _checked_all(requests)
+        asked = _checked_all(requests, k)
         if any(request.labels is None for request in asked):
-            self._on_newest(lambda _: None)  # a missing graph should not wait for the detector
+            self._require_graph()
             asked = vision.labelled(asked)
         return [Query(each.question, tuple(each.labels or ()), each.k or k) for each in asked]
+
+    def _require_graph(self) -> None:
+        """Asked before the detector, which would make the error wait."""
+        self._on_newest(lambda _: None)
+
+    def _answers(
+        self,
+        asked: Sequence[tuple[str, Picture]],
+        citations: list[int],
+        retriever: Retriever | None,
+    ) -> list[Answer]:
+        judge: Judge = by_evidence_alone
+        if self._run:
+            from kgvqa.run_judge import RunJudge
+
+            judge = RunJudge(self._run, self._text, retriever)
+        investigator = Investigator(retriever) if retriever else self._graphless
+        return answer(asked, citations, investigator, self._text, judge)
 
     def _on_newest(self, search: Callable[[Retriever], T]) -> T:
         with self._turn:
             stale = self._retriever is None or self._retriever.graph.info != self._store.info()
             while True:
                 try:
-                    return search(
-                        self._retriever if self._retriever and not stale else self._open()
-                    )
+                    retriever = self._retriever if self._retriever and not stale else self._open()
+                    return search(retriever)
                 except GraphReplacedError:
                     stale = True
 
@@ -142,13 +210,25 @@ class Engine:
         return self._retriever
 
 
-def _checked_all(requests: Requests) -> list[Request]:
+def _loaded(workspace: Workspace, name: str | Path) -> "Run":
+    """Of a run of several folds, the first fold's model."""
+    from kgvqa.runs import model_folders
+    from supervqa.run import Run
+
+    try:
+        return Run.load(model_folders(workspace, name)[1][0])
+    except SuperVqaError as error:
+        raise KgvqaError(str(error)) from error
+
+
+def _checked_all(requests: Requests, k: int) -> list[Request]:
+    if not (isinstance(k, int) and 1 <= k <= MAX_PATHS):
+        raise KgvqaError(f"k must be a whole number from 1 to {MAX_PATHS:,}.")
     return [checked(request, f"Request {number}: ") for number, request in enumerate(requests)]
 
 
-def _listed(
-    search: Callable[[Retriever, Sequence[Query]], Iterator[Retrieved]],
-    queries: Sequence[Query],
-    retriever: Retriever,
-) -> list[Retrieved]:
-    return list(search(retriever, queries))
+def _begun(
+    queries: Sequence[Query], retriever: Retriever
+) -> tuple[Retrieved | None, Iterator[Retrieved]]:
+    results = retriever.top_paths(queries)
+    return next(results), results

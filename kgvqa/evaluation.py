@@ -9,29 +9,26 @@ from kg.errors import KgvqaError
 from kg.files import replace_text
 from kgvqa.dataset import Dataset
 from kgvqa.ingestion import require_dataset
-from kgvqa.preparation import Preparer
-from kgvqa.regions import DESCRIPTOR_WIDTH
+from kgvqa.prepared import Prepared
+from kgvqa.runs import feature_width_of, model_folders
 from kgvqa.scoring import Answered, Report, score
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
+from supervqa.metrics import calibration_error
 from supervqa.run import Run
 
 HOLDOUT_SHARE = 5
 
 
-def is_held_out(question: Question) -> bool:
-    """One training image in five, the same ones every time."""
-    return int(digest(question.image), 16) % HOLDOUT_SHARE == 0
+def is_held_out(question: Question, *purpose: str) -> bool:
+    """One training image in five, the same ones every time for one purpose."""
+    return int(digest(question.image, *purpose), 16) % HOLDOUT_SHARE == 0
 
 
 def evaluate_run(workspace: Workspace, task: Task, name: str, fold: str | None) -> Report:
-    folder = next((p for p in (Path(name), workspace.runs / name) if name and p.is_dir()), None)
-    if folder is None:
-        raise KgvqaError(
-            f"There is no run {name!r}. Give a run's folder, or a name that `kgvqa status` lists."
-        )
-    runs = [Run.load(each) for each in sorted(folder.glob("fold[0-9]")) or [folder]]
+    folder, models = model_folders(workspace, name)
+    runs = [Run.load(each) for each in models]
     if (trained_on := runs[0].origin["dataset"]) != task.name:
         raise KgvqaError(f"{name} was trained on {trained_on}. Pass --dataset {trained_on}.")
     if fold is not None:
@@ -43,20 +40,29 @@ def evaluate_run(workspace: Workspace, task: Task, name: str, fold: str | None) 
             )
         runs = [by_fold[each] for each in task.chosen_folds(fold)]
     dataset = require_dataset(workspace, task)
-    preparer = preparer_for(workspace, runs[0], dataset.extractor)
-    return score_runs(preparer, task, dataset, folder.resolve(), runs)
+    first = runs[0]
+    features = feature_width_of(first, dataset.extractor)
+    prepared = Prepared(
+        workspace,
+        dataset,
+        first.origin["text_model"],
+        first.settings.model,
+        features,
+        first.path_encoder,
+    )
+    return score_runs(prepared, task, folder, runs)
 
 
 def score_runs(
-    preparer: Preparer,
+    prepared: Prepared,
     task: Task,
-    dataset: Dataset,
     folder: Path,
     runs: Sequence[Run],
     holdout: bool = False,
 ) -> Report:
     """`runs` has one model for each fold, all with the same settings."""
-    workspace = preparer.workspace
+    workspace, dataset = prepared.workspace, prepared.dataset
+    confidences, earned = [], []
     parts = []
     for run in runs:
         fold: Fold = run.origin["fold"]
@@ -65,8 +71,12 @@ def score_runs(
         if holdout:
             split, questions = f"{split}-holdout", list(filter(is_held_out, questions))
         require_questions(questions, dataset, split)
-        best = run.predict(preparer.dataset_examples(dataset, questions))
-        answers = [[answer.text for answer in each] for each in best]
+        predictions = run.predict(prepared.examples(questions))
+        answers = [[answer.text for answer in each.answers] for each in predictions]
+        confidences += [each.confidences[0] for each in predictions]
+        earned += [
+            task.rule.score(a[0], q.answers) for a, q in zip(answers, questions, strict=True)
+        ]
         parts.append(Answered(fold, split, questions, answers, task.is_partial(dataset, fold)))
     results = [
         {"question_id": question.id, "answer": answers[0]}
@@ -81,20 +91,10 @@ def score_runs(
         "run": str(folder),
         "seed": runs[0].settings.training.seed,
         "visual_input": dataset.visual_input,
-        "graph": preparer.graph,
+        "graph": prepared.graph,
+        "calibration_error": round(calibration_error(confidences, earned), 4),
     }
     return score(workspace, task, parts, facts)
-
-
-def preparer_for(workspace: Workspace, run: Run, extractor: str | None) -> Preparer:
-    """Prepares pictures from `extractor` as the run's training pictures were prepared."""
-    features = run.shapes.region_width - run.shapes.text_width - DESCRIPTOR_WIDTH
-    if features and extractor != run.origin["extractor"]:
-        raise KgvqaError(
-            f"This run needs features from {run.origin['extractor']}, but the data set has "
-            f"{extractor or 'supplied detections'}. Ingest it again with that detector, or retrain."
-        )
-    return Preparer(workspace, run.origin["text_model"], run.settings.model, features)
 
 
 def require_questions(questions: Sequence[Question], dataset: Dataset, split: str) -> None:

@@ -1,136 +1,145 @@
 """Questions and pictures to the tensors that a model takes."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from filelock import FileLock
+from numpy.typing import NDArray
 from torch import Tensor
 
-from ingest.datasets.records import Question
 from ingest.detections import Picture
-from kg.files import staged
-from kg.paths import GraphPath, spoken
-from kgvqa import pretrained
+from kg.paths import GraphPath
+from kgvqa.cases import Investigator
 from kgvqa.console import progress
-from kgvqa.dataset import Dataset
-from kgvqa.ingestion import require_graph
 from kgvqa.regions import DESCRIPTOR_WIDTH, regions_of
-from kgvqa.workspace import Workspace
-from retrieval.cache import Cache, digest
-from retrieval.retriever import Query, Retriever
-from retrieval.text import TextEncoder
-from supervqa.answers import Answer, answer_targets
-from supervqa.examples import Examples, Targets
-from supervqa.metrics import Rule
+from retrieval.cache import chunks
+from retrieval.evidence import Case, Evidence, weigh
+from retrieval.retriever import QUERIES_PER_SEARCH, Query
+from retrieval.text import Floats, TextEncoder
+from supervqa.examples import Examples
 from supervqa.settings import ModelSettings
 
-VERSION = 1
+T = TypeVar("T", bound=Hashable)
+Asked = Sequence[tuple[str, Picture]]
+PathEncoder = Callable[[Sequence[GraphPath]], Floats]
+
+VERSION = 2
 """Part of every cache key. Raise it with any change to what the tensors hold."""
 
 _WORD = re.compile(r"\w+(?:'\w+)?")
 
 
-class _TextRows:
-    """Numbers each distinct text from 1, so that it is encoded and stored once."""
+class _Rows(Generic[T]):
+    """Numbers each distinct item from 1, so that it is encoded and stored once."""
 
     def __init__(self) -> None:
-        self._rows: dict[str, int] = {}
+        self.rows: dict[T, int] = {}
 
-    def number(self, lists: Iterable[Sequence[str]], width: int) -> Tensor:
-        rows = self._rows
-        numbered = [[rows.setdefault(t, len(rows) + 1) for t in texts[:width]] for texts in lists]
+    def number(self, lists: Iterable[Sequence[T]], width: int) -> Tensor:
+        rows = self.rows
+        numbered = [[rows.setdefault(x, len(rows) + 1) for x in items[:width]] for items in lists]
         return torch.tensor([row + [0] * (width - len(row)) for row in numbered], dtype=torch.int32)
 
-    def vectors(self, text: TextEncoder) -> Tensor:
-        vectors_TE = text.encode(list(self._rows), "Encoding words, labels and paths")
-        return torch.from_numpy(np.pad(vectors_TE.astype(np.float16), ((1, 0), (0, 0))))
+    def vectors(self, encode: Callable[[list[T]], Floats]) -> Tensor:
+        vectors_TE = encode(list(self.rows)).astype(np.float16)
+        return torch.from_numpy(np.pad(vectors_TE, ((1, 0), (0, 0))))
 
 
 class Preparer:
-    """`features` is the width of the detector's features, or 0 to go without them."""
+    """`features` is the width of the detector's features, or 0 to go without them.
+
+    No answer comes this way.
+    """
 
     def __init__(
-        self, workspace: Workspace, text_model: str, sizes: ModelSettings, features: int
+        self,
+        text: TextEncoder,
+        sizes: ModelSettings,
+        features: int,
+        path_encoder: PathEncoder | None = None,
     ) -> None:
-        self.workspace = workspace
-        self.text_model = text_model
-        self._text = pretrained.text_encoder(text_model)
+        self._text = text
         self._sizes = sizes
         self._features = features
-        self._retriever = None
-        if sizes.paths:
-            require_graph(workspace)
-            self._retriever = Retriever(workspace.graph_store.open(), self._text)
+        self._path_encoder = path_encoder or self._sentence_vectors
 
-    @property
-    def graph(self) -> dict[str, Any] | None:
-        if self._retriever is None:
-            return None
-        info = self._retriever.graph.info
-        return {name: getattr(info, name) for name in ("source", "version", "concepts", "edges")}
-
-    def key(self, dataset: Dataset, questions: Sequence[Question]) -> str:
-        sizes = self._sizes
-        return digest(
-            VERSION,
-            dataset.version,
-            [question.id for question in questions],
-            self._retriever.identity if self._retriever else self._text.identity,
-            (sizes.regions, sizes.words, sizes.paths, self._features),
+    def investigated(self, asked: Asked, investigator: Investigator) -> Examples:
+        if self._sizes.answer_head == "evidence":
+            return self.examples(asked, self._findings(asked, investigator))
+        queries = [Query(q, p.detections.confident_labels(), self._sizes.paths) for q, p in asked]
+        return self._examples(
+            asked, [each.paths for each in investigator.retrieve(queries)], _Rows()
         )
 
-    def dataset_examples(self, dataset: Dataset, questions: Sequence[Question]) -> Examples:
-        folder = self.workspace.cache / "prepared" / self.key(dataset, questions)
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                asked = [(question.text, question.image) for question in questions]
-                with staged(folder) as staging:
-                    self.examples(asked, dataset.pictures).save(staging / "examples.safetensors")
-        return Examples.load(folder / "examples.safetensors")
+    def examples(self, asked: Asked, findings: Iterable[tuple[Case, Evidence]]) -> Examples:
+        paths, topics, evidence = zip(
+            *((c.paths[: self._sizes.paths], [c.topic], e) for c, e in findings), strict=True
+        )
+        texts = _Rows[str]()
+        if self._sizes.answer_head != "evidence":
+            return self._examples(asked, paths, texts)
+        candidates, clues, ends, relations, path_clues = zip(*evidence, strict=True)
+        return self._examples(
+            asked,
+            paths,
+            texts,
+            topic_Q=texts.number(topics, 1).flatten(),
+            candidates_QC=texts.number(candidates, max(1, *map(len, candidates))),
+            candidate_clues_QCX=_stacked(clues, np.float16),
+            ends_QP2=_stacked(ends, np.int16),
+            relations_QP2=_stacked(relations, np.int16),
+            path_clues_QPY=_stacked(path_clues, np.float16),
+        )
 
-    def examples(self, asked: Sequence[tuple[str, str]], pictures: dict[str, Picture]) -> Examples:
-        """`asked` pairs each question with its picture's name. No answer comes this way."""
+    def _findings(
+        self, asked: Asked, investigator: Investigator
+    ) -> Iterator[tuple[Case, Evidence]]:
+        with progress("Gathering evidence", len(asked)) as advance:
+            for part in chunks(asked, QUERIES_PER_SEARCH):
+                cases = [
+                    case for case, _ in investigator.cases([(q, p.detections) for q, p in part])
+                ]
+                yield from zip(cases, weigh(cases, self._text), strict=True)
+                advance(len(part))
+
+    def _examples(
+        self,
+        asked: Asked,
+        found: Sequence[Sequence[GraphPath]],
+        texts: _Rows[str],
+        **evidence: Tensor,
+    ) -> Examples:
         sizes = self._sizes
-        names = {name: n for n, name in enumerate(dict.fromkeys(name for _, name in asked))}
-        regions = [regions_of(pictures[name], sizes.regions, self._features) for name in names]
-        shape = len(names), sizes.regions, DESCRIPTOR_WIDTH + self._features
-        descriptors_PNG = np.zeros(shape, np.float16)
-        for padded_NG, each in zip(descriptors_PNG, regions, strict=True):
+        pictures = {id(picture): picture for _, picture in asked}
+        numbers = {key: number for number, key in enumerate(pictures)}
+        regions = [regions_of(each, sizes.regions, self._features) for each in pictures.values()]
+        shape = len(pictures), sizes.regions, DESCRIPTOR_WIDTH + self._features
+        descriptors_RNG = np.zeros(shape, np.float16)
+        for padded_NG, each in zip(descriptors_RNG, regions, strict=True):
             padded_NG[: len(each.labels)] = each.descriptors_NG
-        paths = self.paths(
-            [Query(q, pictures[n].detections.confident_labels(), sizes.paths) for q, n in asked]
-        )
-        ends = ([spoken(c) for path in found for c in path.concepts[-2:]] for found in paths)
-        rows = _TextRows()
+        paths = _Rows[GraphPath]()
+        unscored = ([path._replace(score=0) for path in each] for each in found)
         return Examples(
-            labels_PN=rows.number((each.labels for each in regions), sizes.regions),
-            descriptors_PNG=torch.from_numpy(descriptors_PNG),
-            picture_Q=torch.tensor([names[name] for _, name in asked]),
-            question_Q=rows.number(([text] for text, _ in asked), 1).flatten(),
-            words_QL=rows.number((_WORD.findall(text.lower()) for text, _ in asked), sizes.words),
-            paths_QK=rows.number(([path.text for path in found] for found in paths), sizes.paths),
-            path_concepts_QK2=rows.number(ends, 2 * sizes.paths).view(len(asked), sizes.paths, 2),
-            vectors_TE=rows.vectors(self._text),
+            labels_RN=texts.number((each.labels for each in regions), sizes.regions),
+            descriptors_RNG=torch.from_numpy(descriptors_RNG),
+            picture_Q=torch.tensor([numbers[id(picture)] for _, picture in asked]),
+            question_Q=texts.number(([text] for text, _ in asked), 1).flatten(),
+            words_QL=texts.number((_WORD.findall(text.lower()) for text, _ in asked), sizes.words),
+            paths_QK=paths.number(unscored, sizes.paths),
+            path_vectors_VW=paths.vectors(self._path_encoder),
+            texts=["", *texts.rows],
+            vectors_TE=texts.vectors(lambda all_: self._text.encode(all_, "Encoding words")),
+            **evidence,
         )
 
-    def paths(self, queries: Sequence[Query]) -> list[list[GraphPath]]:
-        if self._retriever is None:
-            return [[] for _ in queries]
-        cache = Cache(self.workspace.cache / "paths.sqlite", progress)
-        found = self._retriever.cached_top_paths(queries, cache)
-        return [each.paths for each in found]
+    def _sentence_vectors(self, paths: Sequence[GraphPath]) -> Floats:
+        return self._text.encode(["", *(path.text for path in paths)], "Encoding paths")[1:]
 
-    def targets(self, questions: Sequence[Question], rule: Rule) -> tuple[list[Answer], Targets]:
-        references = [list(map(Answer, q.answers, q.written_answers)) for q in questions]
-        answers, earned = answer_targets(references, rule, self._sizes.answers)
-        width = max(map(len, earned))
-        padded = [[*each.items(), *[(0, 0.0)] * (width - len(each))] for each in earned]
-        pairs_QS2 = torch.tensor(padded)
-        return answers, Targets(
-            answers_AE=torch.from_numpy(self._text.encode([each.display for each in answers])),
-            answer_QS=pairs_QS2[..., 0].long(),
-            score_QS=pairs_QS2[..., 1].contiguous(),
-        )
+
+def _stacked(tables: Sequence[NDArray[Any]], dtype: type[np.generic]) -> Tensor:
+    stacked = np.zeros((len(tables), max(1, *map(len, tables)), tables[0].shape[1]), dtype)
+    for padded, table in zip(stacked, tables, strict=True):
+        padded[: len(table)] = table
+    return torch.from_numpy(stacked)

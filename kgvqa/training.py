@@ -3,11 +3,12 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import lightning
+import torch
 from filelock import FileLock
 
 from ingest.datasets.records import Question
@@ -18,17 +19,22 @@ from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset
 from kgvqa.evaluation import is_held_out, require_questions, score_runs
 from kgvqa.ingestion import require_dataset
-from kgvqa.preparation import Preparer
+from kgvqa.prepared import Prepared
 from kgvqa.regions import feature_width
 from kgvqa.scoring import Report
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
+from supervqa.answers import Answer, Vocabulary
+from supervqa.calibration import Calibration
 from supervqa.hardware import best_device
 from supervqa.metrics import Rule
 from supervqa.run import WEIGHTS, Run
 from supervqa.settings import Settings
 from supervqa.training import CHECKPOINT, fit, precision_of, shapes_of
+
+_SIBLING = "calibration"
+_FEWEST_TO_CALIBRATE = 20
 
 
 def train(
@@ -42,13 +48,13 @@ def train(
     if holdout and list(folds) != [task.folds[0]]:
         raise KgvqaError("The folds overlap, so --holdout is for fold 0 alone. Pass --fold 0.")
     dataset = require_dataset(workspace, task)
-    preparer = new_preparer(workspace, dataset, settings)
+    prepared = prepare(workspace, dataset, settings)
     folders = []
     for fold in folds:
         split = task.train_split(fold)
         questions = [q for q in dataset.available(split) if not (holdout and is_held_out(q))]
         require_questions(questions, dataset, split)
-        folders.append(train_run(preparer, dataset, questions, task.rule, settings, preset, fold))
+        folders.append(train_run(prepared, questions, task.rule, settings, preset, fold))
     folder = folders[0]
     if len(folds) > 1:
         key = digest([each.name for each in folders])
@@ -60,18 +66,16 @@ def train(
                         shutil.copytree(each, staging / f"fold{fold}")
         _record(workspace, folder, dataset, folds, settings)
     runs = [Run.load(each) for each in folders]
-    return score_runs(preparer, task, dataset, folder, runs, holdout)
+    return score_runs(prepared, task, folder, runs, holdout)
 
 
-def new_preparer(workspace: Workspace, dataset: Dataset, settings: Settings) -> Preparer:
-    """One serves all of a command's training and scoring, so that they see the same graph."""
+def prepare(workspace: Workspace, dataset: Dataset, settings: Settings) -> Prepared:
     features = max(map(feature_width, dataset.pictures.values()))
-    return Preparer(workspace, pretrained.text_model_name(), settings.model, features)
+    return Prepared(workspace, dataset, pretrained.text_model_name(), settings.model, features)
 
 
 def train_run(
-    preparer: Preparer,
-    dataset: Dataset,
+    prepared: Prepared,
     questions: Sequence[Question],
     rule: Rule,
     settings: Settings,
@@ -79,38 +83,69 @@ def train_run(
     fold: Fold = None,
 ) -> Path:
     """Train one model on `questions`, unless that has been done, and return its folder."""
-    workspace = preparer.workspace
+    workspace, dataset = prepared.workspace, prepared.dataset
     label = f"{dataset.name}{'' if fold is None else f'-fold{fold}'}-{preset}"
-    folder = _run_folder(workspace, label, settings, preparer.key(dataset, questions))
+    key = digest(prepared.key, [question.id for question in questions])
+    folder = _run_folder(workspace, label, settings, key)
     with _lock(folder):
         if (folder / WEIGHTS).exists():
             say(f"{folder.name} is already trained.")
         else:
-            examples = preparer.dataset_examples(dataset, questions)
-            answers, targets = preparer.targets(questions, rule)
-            device = best_device()
-            precision = precision_of(settings.training, device)
-            verb = "Resuming" if (folder / CHECKPOINT).exists() else "Training"
-            say(f"{verb} {folder.name} on {len(questions):,} questions ({device}, {precision})")
-            with ExitStack() as bars:
-                model = fit(settings, examples, targets, folder, callbacks=[_EpochBars(bars)])
+            run = _fitted(prepared, questions, rule, settings, folder)
             origin = {
                 "dataset": dataset.name,
                 "dataset_version": dataset.version,
                 "fold": fold,
                 "questions": len(questions),
                 "preset": preset,
-                "precision": precision,
-                "text_model": preparer.text_model,
+                "precision": precision_of(settings.training, best_device()),
+                "text_model": prepared.text_model,
                 "extractor": dataset.extractor,
-                "graph": preparer.graph,
+                "graph": prepared.graph,
             }
-            shapes = shapes_of(examples, targets)
-            run = Run(model=model, settings=settings, shapes=shapes, answers=answers, origin=origin)
-            run.save(folder)
+            if settings.training.calibrate:
+                calibration = _calibration(prepared, questions, rule, settings, folder / _SIBLING)
+                run = replace(run, calibration=calibration)
+            weights = prepared.encoder.weights if prepared.encoder else None
+            replace(run, origin=origin, path_encoder=weights).save(folder)
         (folder / CHECKPOINT).unlink(missing_ok=True)
+        shutil.rmtree(folder / _SIBLING, ignore_errors=True)
     _record(workspace, folder, dataset, [fold], settings)
     return folder
+
+
+def _fitted(
+    prepared: Prepared, questions: Sequence[Question], rule: Rule, settings: Settings, folder: Path
+) -> Run:
+    references = [list(map(Answer, q.answers, q.written_answers)) for q in questions]
+    vocabulary = Vocabulary.of(references, rule, settings.model.answers)
+    examples = vocabulary.placed(prepared.examples(questions))
+    targets = vocabulary.targets(references, examples, prepared.encode)
+    device = best_device()
+    verb = "Resuming" if (folder / CHECKPOINT).exists() else "Training"
+    precision = precision_of(settings.training, device)
+    say(f"{verb} {folder.name} on {len(questions):,} questions ({device}, {precision})")
+    with ExitStack() as bars:
+        model = fit(settings, examples, targets, folder, callbacks=[_EpochBars(bars)])
+    shapes = shapes_of(examples, targets)
+    return Run(model=model, settings=settings, shapes=shapes, vocabulary=vocabulary, origin={})
+
+
+def _calibration(
+    prepared: Prepared, questions: Sequence[Question], rule: Rule, settings: Settings, folder: Path
+) -> Calibration:
+    """From a second model that lacks some training images, so that the first has them all."""
+    held_out = [question for question in questions if is_held_out(question, "calibration")]
+    others = [question for question in questions if not is_held_out(question, "calibration")]
+    if min(len(held_out), len(others)) < _FEWEST_TO_CALIBRATE:
+        return Calibration()
+    sibling = _fitted(prepared, others, rule, settings, folder)
+    predictions = sibling.predict(prepared.examples(held_out), count=1)
+    pairs = [
+        (each.confidences[0], rule.score(each.answers[0].text, question.answers))
+        for each, question in zip(predictions, held_out, strict=True)
+    ]
+    return Calibration.fitted(*torch.tensor(pairs).T)
 
 
 def _run_folder(workspace: Workspace, label: str, settings: Settings, key: str) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from ingest.detections import DETECTOR_SETTINGS, Picture
+from ingest.detections import DETECTOR_SETTINGS, DetectedObject, Detections, Picture
 from ingest.photos import Photo, content_digest, open_photo
 from kgvqa import pretrained
 from kgvqa.console import progress
@@ -49,13 +49,21 @@ def detect(photos: Sequence[Photo]) -> list[Picture]:
     return [Picture.model_validate_json(each) for each in stored]
 
 
+def pictures(requests: Sequence[Request]) -> list[Picture]:
+    """What the detector finds in each request's image, or else its labels as objects."""
+    photos = [request.image for request in requests if request.image is not None]
+    detected = iter(detect(photos) if photos else ())
+    return [next(detected) if each.labels is None else _listed(each.labels) for each in requests]
+
+
+def _listed(labels: Sequence[str]) -> Picture:
+    objects = [DetectedObject(label=label) for label in labels if label.strip()]
+    return Picture(detections=Detections(objects=objects))
+
+
 def labelled(requests: Sequence[Request]) -> list[Request]:
     """The same requests, with each image replaced by the labels of its objects."""
-    photos = [request.image for request in requests if request.image is not None]
-    labels = (picture.detections.confident_labels() for picture in detect(photos))
     return [
-        each.model_copy(update={"image": None, "labels": next(labels)})
-        if each.labels is None
-        else each
-        for each in requests
+        each.model_copy(update={"image": None, "labels": picture.detections.confident_labels()})
+        for each, picture in zip(requests, pictures(requests), strict=True)
     ]

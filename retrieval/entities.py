@@ -11,6 +11,7 @@ from spacy.lang.en.stop_words import STOP_WORDS
 from spacy.lookups import load_lookups
 
 MAX_PHRASE_WORDS = 4
+_MAX_REMEMBERED_WORDS = 20_000
 
 # spaCy stops these, but a question can turn on them.
 _MEANINGFUL = """alone amount back bottom call eight eleven empty fifteen fifty first five forty
@@ -24,7 +25,7 @@ _LABEL_ALTERNATIVES = re.compile(r" or | & |,")
 _LABEL_QUALIFIER = re.compile(r"(/|\(| with ).*")
 
 
-class _Word(NamedTuple):
+class Word(NamedTuple):
     surface: str
     lemma: str
 
@@ -42,7 +43,7 @@ class EntityLinker:
 
     def __init__(self, known: Callable[[Collection[str]], set[str]]) -> None:
         self._known = known
-        self._tokenizer = spacy.blank("en").tokenizer
+        self._language = spacy.blank("en")
         self._lemmas = load_lookups("en", ["lemma_lookup"]).get_table("lemma_lookup")
 
     def link_questions(self, questions: Sequence[str]) -> list[list[str]]:
@@ -67,16 +68,28 @@ class EntityLinker:
             for picture in pictures
         ]
 
-    def _clauses(self, text: str) -> Iterator[list[_Word]]:
+    def content_words(self, text: str) -> list[Word]:
+        return [word for clause in self._clauses(text) for word in clause if word.is_content]
+
+    @staticmethod
+    def names(label: str) -> list[str]:
+        """Each thing that a label names: "tv or monitor" has two, and "museum/indoor" one."""
+        parts = _LABEL_ALTERNATIVES.split(_LABEL_QUALIFIER.sub("", _folded(label)))
+        return [" ".join(part.split()) for part in parts if part.strip()]
+
+    def _clauses(self, text: str) -> Iterator[list[Word]]:
         """Runs of words that no punctuation interrupts, hyphens aside."""
-        words: list[_Word] = []
+        if len(self._language.vocab) > _MAX_REMEMBERED_WORDS:
+            # spaCy keeps every word that it meets, which a service cannot afford.
+            self._language = spacy.blank("en")
+        words: list[Word] = []
         printable = "".join(c if c.isprintable() and c != "\ufffc" else " " for c in _folded(text))
-        for token in self._tokenizer(printable):
+        for token in self._language.make_doc(printable):
             surface = token.text
             if surface == "'s" and words:
-                words[-1] = _Word(words[-1].surface + surface, words[-1].surface)
+                words[-1] = Word(words[-1].surface + surface, words[-1].surface)
             elif any(map(str.isalnum, surface)):
-                words.append(_Word(surface, self._lemmas.get(surface, surface).lower()))
+                words.append(Word(surface, self._lemmas.get(surface, surface).lower()))
             elif surface != "-" and not token.is_space:
                 yield words
                 words = []
@@ -97,16 +110,15 @@ class EntityLinker:
 
     def _label_spellings(self, label: str) -> list[list[str]]:
         """For each thing that a label names, its spellings from most to least specific."""
-        parts = _LABEL_ALTERNATIVES.split(_LABEL_QUALIFIER.sub("", _folded(label)))
         spellings = []
-        for part in parts:
+        for part in self.names(label):
             words = list(chain.from_iterable(self._clauses(part)))[-MAX_PHRASE_WORDS:]
             endings = (words[i:] for i, word in enumerate(words) if word.is_content)
             spellings.append([name for ending in endings for name in _spellings(ending)])
         return spellings
 
 
-def _spellings(words: Sequence[_Word]) -> Iterator[str]:
+def _spellings(words: Sequence[Word]) -> Iterator[str]:
     surfaces, lemmas = [word.surface for word in words], [word.lemma for word in words]
     forms = (surfaces, [*surfaces[:-1], lemmas[-1]], [lemmas[0], *surfaces[1:]], lemmas)
     for form in forms:

@@ -6,8 +6,8 @@ link from a question entity adds. Scores are in units of cosine likeness to the 
 
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Collection, Sequence
+from itertools import accumulate, pairwise
 from operator import attrgetter
 
 import numpy as np
@@ -60,13 +60,14 @@ class Candidates:
         self,
         question: Sequence[Neighbourhood],
         image: Sequence[Neighbourhood],
+        trusted: Collection[str],
         relevance: Relevance,
         marks: NDArray[np.bool_],
     ) -> None:
         self._image = _Side(image)
         self._question_ids = [entity.concept_id for entity in question]
         named = [entity.concept_id for entity in question if entity.concept not in FRAMING_WORDS]
-        scores = _fact_scores(self._image, named, relevance)
+        scores = _fact_scores(self._image, named, trusted, relevance)
         self._facts = np.arange(len(scores))
         self._links = np.full(len(scores), -1)
         if question:
@@ -104,6 +105,15 @@ class Candidates:
                 insort(kept, (-score, candidate))
         return [self._path(candidate, -score) for score, candidate in kept[:count]]
 
+    def best_of_each(self) -> list[GraphPath]:
+        """Each image entity's best single fact and best two-hop walk, by score."""
+        singles = self._image.starts[-1]
+        walks = singles + self._facts[singles:].searchsorted(self._image.starts)
+        spans = [*pairwise(self._image.starts), *pairwise(walks.tolist())]
+        best = [a + int(self._scores[a:b].argmax()) for a, b in spans if a < b]
+        best.sort(key=lambda candidate: -self._scores.item(candidate))
+        return [self._path(candidate, self._scores.item(candidate)) for candidate in best]
+
     def walks(self) -> list[GraphPath]:
         """Every path that starts at a question entity, each hop by its heaviest edge."""
         direct = self._image.heaviest & np.isin(self._image.ids, self._question_ids)
@@ -126,11 +136,14 @@ class Candidates:
         return GraphPath(concepts, edges, round(score, 4))
 
 
-def _fact_scores(image: _Side, named: list[int], relevance: Relevance) -> Floats:
+def _fact_scores(
+    image: _Side, named: list[int], trusted: Collection[str], relevance: Relevance
+) -> Floats:
     entities = image.entities
     own_scores = [
         WEIGHTS.entity_likeness * relevance.likeness(entity.pieces)
         + WEIGHTS.entity_named * (entity.concept_id in named)
+        - WEIGHTS.entity_doubtful * (entity.concept not in trusted)
         for entity in entities
     ]
     scores: Floats = np.concatenate([entity.neighbour_likeness(relevance) for entity in entities])

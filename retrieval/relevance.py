@@ -16,8 +16,10 @@ from scipy.sparse import csr_array
 from threadpoolctl import ThreadpoolController
 
 from kg.paths import spoken
-from kg.relations import RELATIONS
+from kg.relations import RELATION_NAMES, RELATIONS
+from retrieval.cues import relations_asked_for
 from retrieval.text import Floats, TextEncoder
+from retrieval.weights import WEIGHTS
 
 # Vectors are rounded to whole numbers of this length, whose products add up exactly in float32.
 # A score is then the same to the last bit, whatever batch it is computed in.
@@ -75,6 +77,9 @@ class RelevanceModel:
         topics = _rounded(sentences + _KEYWORD_SHARE * words) / _LENGTH**2
         relations = _rounded(sentences) @ self._relations.T / _LENGTH**2
         relations -= relations.mean(1, keepdims=True)
+        for row, question in zip(relations, questions, strict=True):
+            for name in relations_asked_for(question):
+                row[RELATION_NAMES.index(name)] += WEIGHTS.relation_asked
         sections = range(_QUESTIONS_PER_PRODUCT, len(questions), _QUESTIONS_PER_PRODUCT)
         yield from map(Relevance, self._piece_likeness(np.split(topics, sections)), relations)
 

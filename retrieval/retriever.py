@@ -20,7 +20,7 @@ from retrieval.text import TextEncoder
 if TYPE_CHECKING:
     from retrieval.entities import EntityLinker
 
-VERSION = 2
+VERSION = 3
 """Part of every cache key. Raise it with any change to linking or ranking."""
 
 QUERIES_PER_SEARCH = 2048
@@ -32,6 +32,8 @@ class Query(NamedTuple):
     question: str
     labels: tuple[str, ...]
     k: int = 10
+    doubtful: tuple[str, ...] | None = None
+    """Labels that count for less. With these given, each entity's best paths follow the top k."""
 
 
 class Retrieved(NamedTuple):
@@ -77,7 +79,11 @@ class Retriever:
 
     def top_paths(self, queries: Sequence[Query]) -> Iterator[Retrieved]:
         for query, (question, image, found) in zip(queries, self.candidates(queries), strict=True):
-            yield Retrieved(question, image, found.best(query.k) if found else [])
+            paths = found.best(query.k) if found else []
+            if found and query.doubtful is not None:
+                listed = {path.concepts for path in paths}
+                paths += [path for path in found.best_of_each() if path.concepts not in listed]
+            yield Retrieved(question, image, paths)
 
     def cached_top_paths(self, queries: Sequence[Query], cache: Cache) -> list[Retrieved]:
         identity = self.identity
@@ -106,22 +112,27 @@ class Retriever:
     ) -> Iterator[tuple[list[str], list[str], Candidates | None]]:
         """Each query's question and image entities, and its scored paths if it has any."""
         for part in chunks(queries, QUERIES_PER_SEARCH):
+            marks = self._marks  # `use` may be called before this part has been read to its end
             texts = [query.question for query in part]
-            questions = self._linker.link_questions(texts)
-            images = self._linker.link_labels([query.labels for query in part])
+            questions = self.linker.link_questions(texts)
+            sure = self.linker.link_labels([query.labels for query in part])
+            doubtful = self.linker.link_labels([query.doubtful or () for query in part])
+            images = [list(dict.fromkeys(a + b)) for a, b in zip(sure, doubtful, strict=True)]
             around = self._neighbourhoods.of(set(chain(*questions)), set(chain(*images)))
             keywords = [
                 " ".join(name for name in names if "_" not in name and name not in FRAMING_WORDS)
                 for names in questions
             ]
             relevances = self._model.relevance(texts, keywords)
-            for question, image, relevance in zip(questions, images, relevances, strict=True):
+            for question, image, trusted, relevance in zip(
+                questions, images, sure, relevances, strict=True
+            ):
                 asked, seen = ([around[name] for name in names] for names in (question, image))
-                found = Candidates(asked, seen, relevance, self._marks) if image else None
+                found = Candidates(asked, seen, trusted, relevance, marks) if image else None
                 yield question, image, found
 
     @cached_property
-    def _linker(self) -> "EntityLinker":
+    def linker(self) -> "EntityLinker":
         # spaCy takes seconds to import, and cached paths do not need it.
         from retrieval.entities import EntityLinker
 

@@ -18,9 +18,11 @@ class Weights:
     entity_likeness: float = 0.25
     entity_hub: float = 0.06
     entity_named: float = 0.06
+    entity_doubtful: float = 0.15
     neighbour_named: float = 0.2
     log_weight: float = 0.01
     entity_is_head: float = 0.06
+    relation_asked: float = 0.3
     negation: float = 0.06
     link: float = 0.08
     link_likeness: float = 0.25

@@ -1,11 +1,19 @@
 """The answer vocabulary and the training targets, from training annotations alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
 
 from supervqa.errors import SuperVqaError
-from supervqa.metrics import Rule
+from supervqa.examples import Examples, Targets
+from supervqa.metrics import RULES, Rule
+
+_FREQUENT = 3
 
 
 class Answer(NamedTuple):
@@ -15,25 +23,115 @@ class Answer(NamedTuple):
     """As people wrote it: OK-VQA's references are stems, such as "motorcycl"."""
 
 
-def answer_targets(
-    references: Sequence[Sequence[Answer]], rule: Rule, limit: int
-) -> tuple[list[Answer], list[dict[int, float]]]:
-    """The `limit` answers that would earn the most, and what each earns on each question."""
-    spellings: dict[str, Counter[Answer]] = defaultdict(Counter)
-    earned: list[dict[str, float]] = []
-    totals: dict[str, float] = defaultdict(float)
-    for given in references:
-        texts = [answer.text for answer in given]
-        scores = {rule.group(text): rule.score(text, texts) for text in dict.fromkeys(texts)}
-        scores.pop("", None)
-        for answer in given:
-            spellings[rule.group(answer.text)][answer] += 1
-        for group, score in scores.items():
-            totals[group] += score
-        earned.append(scores)
-    groups = sorted(totals, key=lambda group: (-totals[group], group))[:limit]
-    if not groups:
-        raise SuperVqaError("No training question has an answer. Check the annotation files.")
-    index = {group: number for number, group in enumerate(groups)}
-    vocabulary = [spellings[group].most_common(1)[0][0] for group in groups]
-    return vocabulary, [{index[g]: s for g, s in each.items() if g in index} for each in earned]
+@dataclass(frozen=True)
+class Vocabulary:
+    answers: Sequence[Answer]
+    """Those that would earn the most come first."""
+    frequent: int
+    stems: Mapping[str, str]
+    """The words that the references spell otherwise than people wrote them."""
+    rule: Rule
+
+    @classmethod
+    def of(cls, references: Sequence[Sequence[Answer]], rule: Rule, limit: int) -> Self:
+        spellings: dict[str, Counter[Answer]] = defaultdict(Counter)
+        stems: dict[str, Counter[str]] = defaultdict(Counter)
+        totals: dict[str, float] = defaultdict(float)
+        for answer, count in Counter(each for given in references for each in given).items():
+            spellings[rule.group(answer.text)][answer] += count
+            written, scored = answer.display.split(), answer.text.split()
+            if len(written) == len(scored):
+                for word, stem in zip(written, scored, strict=True):
+                    stems[word][stem] += count
+        for given in references:
+            for group, score in _earned(given, rule).items():
+                totals[group] += score
+        groups = sorted(totals, key=lambda group: (-totals[group], group))[:limit]
+        if not groups:
+            raise SuperVqaError("No training question has an answer. Check the annotation files.")
+        usual = {word: counts.most_common(1)[0][0] for word, counts in sorted(stems.items())}
+        return cls(
+            [spellings[group].most_common(1)[0][0] for group in groups],
+            max(1, sum(totals[group] >= _FREQUENT for group in groups)),
+            {word: stem for word, stem in usual.items() if word != stem},
+            rule,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rule": next(name for name, rule in RULES.items() if rule == self.rule),
+            "frequent": self.frequent,
+            "answers": [answer._asdict() for answer in self.answers],
+            "stems": self.stems,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        answers = [Answer(**each) for each in stored["answers"]]
+        return cls(answers, stored["frequent"], dict(stored["stems"]), RULES[stored["rule"]])
+
+    def candidate(self, text: str) -> Answer:
+        return Answer(" ".join(self.stems.get(word, word) for word in text.split()), text)
+
+    def answer(self, slot: int, examples: Examples, question: int) -> Answer:
+        if slot < len(self.answers):
+            return self.answers[slot]
+        assert examples.candidates_QC is not None
+        row = examples.candidates_QC[question, slot - len(self.answers)]
+        return self.candidate(examples.texts[int(row)])
+
+    def placed(self, examples: Examples) -> Examples:
+        """Give each candidate its place: its training answer's, or else one after all of those."""
+        if examples.candidates_QC is None:
+            return examples
+        slots = [
+            [own[group] for group in groups] for groups, own in self._slots_by_question(examples)
+        ]
+        return replace(examples, slots_QC=torch.tensor(slots, dtype=torch.int32))
+
+    def targets(
+        self,
+        references: Sequence[Sequence[Answer]],
+        examples: Examples,
+        encode: Callable[[list[str]], Tensor],
+    ) -> Targets:
+        earned = []
+        for given, (_, own) in zip(references, self._slots_by_question(examples), strict=True):
+            scores = _earned(given, self.rule).items()
+            places = ((self._slots.get(group, own.get(group)), score) for group, score in scores)
+            earned.append([(slot, score) for slot, score in places if slot is not None])
+        width = max(1, *map(len, earned))
+        pairs_QS2 = torch.tensor([each + [(0, 0.0)] * (width - len(each)) for each in earned])
+        return Targets(
+            answers_AE=encode([answer.display for answer in self.answers]),
+            frequent_answers=self.frequent,
+            slot_QS=pairs_QS2[..., 0].long(),
+            score_QS=pairs_QS2[..., 1].contiguous(),
+        )
+
+    @cached_property
+    def _slots(self) -> dict[str, int]:
+        return {self.rule.group(answer.text): slot for slot, answer in enumerate(self.answers)}
+
+    def _slots_by_question(self, examples: Examples) -> Iterable[tuple[list[str], dict[str, int]]]:
+        """The group of each of a question's candidates, and the place of each group."""
+        if examples.candidates_QC is None:
+            yield from (([], {}) for _ in range(len(examples)))
+            return
+        group_of = {
+            row: self.rule.group(self.candidate(examples.texts[row]).text)
+            for row in examples.candidates_QC.unique().tolist()
+        }
+        for rows in examples.candidates_QC.tolist():
+            groups = [group_of[row] for row in rows]
+            own: dict[str, int] = {}
+            for position, group in enumerate(groups, len(self.answers)):
+                own.setdefault(group, self._slots.get(group, position))
+            yield groups, own
+
+
+def _earned(given: Sequence[Answer], rule: Rule) -> dict[str, float]:
+    texts = [answer.text for answer in given]
+    scores = {rule.group(text): rule.score(text, texts) for text in dict.fromkeys(texts)}
+    scores.pop("", None)
+    return scores

@@ -2,7 +2,36 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
+
+
+class Evidence(NamedTuple):
+    """C candidate answers with X clues each, and P paths with Y. Real ones come first."""
+
+    picture_B: Tensor
+    """Equal for the questions about one picture."""
+    topic_BE: Tensor
+    candidates_BCE: Tensor
+    """What is seen in the picture, and then the other concepts on the paths."""
+    real_candidates_BC: Tensor
+    candidate_clues_BCX: Tensor
+    """The first is how surely the candidate is seen, or 0."""
+    slots_BC: Tensor
+    """Each candidate's place among the logits: one of the A training answers, or one of C more."""
+    ends_BP2: Tensor
+    """The candidates at the two ends of each path's last fact: its middle, and its entity."""
+    relations_BP2: Tensor
+    """The kinds of each path's hops. The last is 0 for padding, and the first for a single fact."""
+    path_clues_BPY: Tensor
+
+    @property
+    def confidence_BC(self) -> Tensor:
+        return self.candidate_clues_BCX[..., 0]
+
+    @property
+    def seen_BC(self) -> Tensor:
+        return self.real_candidates_BC & (self.confidence_BC > 0)
 
 
 class Batch(NamedTuple):
@@ -19,5 +48,8 @@ class Batch(NamedTuple):
     question_BE: Tensor
     paths_BKE: Tensor
     real_paths_BK: Tensor
-    path_concepts_BK2E: Tensor
-    """The two ends of the fact in which each path reaches the picture."""
+    evidence: Evidence | None = None
+
+    def to(self, device: torch.device) -> "Batch":
+        moved = Evidence._make(each.to(device) for each in self.evidence) if self.evidence else None
+        return Batch._make([*(each.to(device) for each in self[:-1]), moved])

@@ -1,6 +1,8 @@
 """Prepared tensors: a model's inputs, and apart from them, what it should answer."""
 
-from dataclasses import dataclass, fields
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -8,66 +10,102 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from supervqa.batch import Batch
+from supervqa.batch import Batch, Evidence
 
 
 @dataclass(frozen=True, kw_only=True)
 class Examples:
-    """Q questions about P pictures. Each text is a row number in `vectors_TE`; 0 is padding."""
+    """Q questions about R pictures. Each text is a row number in `vectors_TE`; 0 is padding.
 
+    The tensors from `topic_Q` on are as in `Evidence`, and are there only for a head that reads it.
+    """
+
+    texts: Sequence[str]
     vectors_TE: Tensor
-    labels_PN: Tensor
-    descriptors_PNG: Tensor
+    path_vectors_VW: Tensor
+    labels_RN: Tensor
+    descriptors_RNG: Tensor
     """What is known of each region besides its label."""
     picture_Q: Tensor
     question_Q: Tensor
     words_QL: Tensor
     paths_QK: Tensor
-    path_concepts_QK2: Tensor
+    """Rows of `path_vectors_VW`."""
+    topic_Q: Tensor | None = None
+    candidates_QC: Tensor | None = None
+    candidate_clues_QCX: Tensor | None = None
+    ends_QP2: Tensor | None = None
+    relations_QP2: Tensor | None = None
+    path_clues_QPY: Tensor | None = None
+    slots_QC: Tensor | None = None
+    """Set by `Vocabulary.placed`, since it depends on the training answers."""
 
-    def save(self, path: Path) -> None:
-        path.write_bytes(save({entry.name: getattr(self, entry.name) for entry in fields(self)}))
+    def _tensors(self) -> dict[str, Tensor]:
+        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+
+    def save(self, folder: Path) -> None:
+        (folder / "texts.json").write_text(json.dumps(self.texts))
+        (folder / "examples.safetensors").write_bytes(save(self._tensors()))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        return cls(**load_file(path))
+    def load(cls, folder: Path) -> Self:
+        texts = json.loads((folder / "texts.json").read_bytes())
+        return cls(texts=texts, **load_file(folder / "examples.safetensors"))
 
     def __len__(self) -> int:
         return len(self.question_Q)
 
+    def select(self, rows: Sequence[int]) -> Self:
+        chosen = {n: t[list(rows)] for n, t in self._tensors().items() if "_Q" in n}
+        return replace(self, **chosen)  # type: ignore[arg-type]
+
     def batch(self, rows_B: Tensor) -> Batch:
         """Gather some questions, with no more padding than the longest of them needs."""
-
-        def vectors(texts: Tensor) -> Tensor:
-            return torch.embedding(self.vectors_TE, texts).float()
-
-        def trimmed(texts_BX: Tensor) -> Tensor:
-            return texts_BX[:, : max(1, int(texts_BX.count_nonzero(1).max()))]
-
         pictures_B = self.picture_Q[rows_B]
-        labels_BN, words_BL = trimmed(self.labels_PN[pictures_B]), trimmed(self.words_QL[rows_B])
-        descriptors_BNG = self.descriptors_PNG[:, : labels_BN.shape[1]].index_select(0, pictures_B)
+        labels_BN, words_BL = _trimmed(self.labels_RN[pictures_B]), _trimmed(self.words_QL[rows_B])
+        descriptors_BNG = self.descriptors_RNG[:, : labels_BN.shape[1]].index_select(0, pictures_B)
         paths_BK = self.paths_QK[rows_B]
         return Batch(
-            regions_BNF=torch.cat([vectors(labels_BN), descriptors_BNG.float()], -1),
+            regions_BNF=torch.cat([self._vectors(labels_BN), descriptors_BNG.float()], -1),
             real_regions_BN=labels_BN > 0,
-            words_BLE=vectors(words_BL),
+            words_BLE=self._vectors(words_BL),
             real_words_BL=words_BL > 0,
-            question_BE=vectors(self.question_Q[rows_B]),
-            paths_BKE=vectors(paths_BK),
+            question_BE=self._vectors(self.question_Q[rows_B]),
+            paths_BKE=torch.embedding(self.path_vectors_VW, paths_BK).float(),
             real_paths_BK=paths_BK > 0,
-            path_concepts_BK2E=vectors(self.path_concepts_QK2[rows_B]),
+            evidence=None if self.candidates_QC is None else self._evidence(rows_B),
         )
+
+    def _vectors(self, texts: Tensor) -> Tensor:
+        return torch.embedding(self.vectors_TE, texts).float()
+
+    def _evidence(self, rows_B: Tensor) -> Evidence:
+        tensors = self._tensors()
+        candidates_BC = _trimmed(tensors["candidates_QC"][rows_B])
+        C, P = candidates_BC.shape[1], _trimmed(tensors["relations_QP2"][rows_B, :, 1]).shape[1]
+        return Evidence(
+            picture_B=self.picture_Q[rows_B],
+            topic_BE=self._vectors(tensors["topic_Q"][rows_B]),
+            candidates_BCE=self._vectors(candidates_BC),
+            real_candidates_BC=candidates_BC > 0,
+            candidate_clues_BCX=tensors["candidate_clues_QCX"][rows_B, :C].float(),
+            slots_BC=tensors["slots_QC"][rows_B, :C].long(),
+            ends_BP2=tensors["ends_QP2"][rows_B, :P].long(),
+            relations_BP2=tensors["relations_QP2"][rows_B, :P].long(),
+            path_clues_BPY=tensors["path_clues_QPY"][rows_B, :P].float(),
+        )
+
+
+def _trimmed(rows_BX: Tensor) -> Tensor:
+    return rows_BX[:, : max(1, int(rows_BX.count_nonzero(1).max()))]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Targets:
-    """For each question, up to S of the A answers and the score that each would earn."""
+    """For each question, up to S places among the logits and the score that each would earn."""
 
     answers_AE: Tensor
-    answer_QS: Tensor
+    frequent_answers: int
+    slot_QS: Tensor
     score_QS: Tensor
-
-    def batch(self, rows_B: Tensor) -> Tensor:
-        scores_BA = torch.zeros(len(rows_B), len(self.answers_AE))
-        return scores_BA.scatter_add_(1, self.answer_QS[rows_B], self.score_QS[rows_B])

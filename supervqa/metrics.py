@@ -89,5 +89,15 @@ def fvqa_score(prediction: str, references: Sequence[str]) -> float:
     return float(singular(prediction) in map(singular, references))
 
 
+def calibration_error(confidences: Sequence[float], scores: Sequence[float]) -> float:
+    """The expected gap between confidence and score, over ten bins of equal width."""
+    gaps = [0.0] * 10
+    for confidence, score in zip(confidences, scores, strict=True):
+        gaps[min(int(10 * confidence), 9)] += confidence - score
+    return sum(map(abs, gaps)) / len(scores)
+
+
 VQA_RULE = Rule("official VQA accuracy on the `answer` field, no stemming", vqa_score, _trimmed)
 FVQA_RULE = Rule("string match, lower-cased and singularised", fvqa_score, singular)
+RULES = {"vqa": VQA_RULE, "fvqa": FVQA_RULE}
+"""By the names that runs store."""

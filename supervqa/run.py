@@ -2,28 +2,39 @@
 
 run.json            format, settings, shapes, and where the data came from
 answers.json        the answer vocabulary
+path_encoder.safetensors   with `path_encoder=graph`
 model.safetensors   the weights; written last, so a run that has them is finished
 """
 
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
-from supervqa.answers import Answer
-from supervqa.batch import Batch
+from supervqa.answers import Answer, Vocabulary
+from supervqa.calibration import Calibration
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples
 from supervqa.hardware import best_device
 from supervqa.settings import Settings, Shapes
 from supervqa.super.network import Super
+from supervqa.super.weighing import NEVER
 
 FORMAT = 1
 WEIGHTS = "model.safetensors"
+PATH_ENCODER = "path_encoder.safetensors"
+
+
+class Prediction(NamedTuple):
+    answers: list[Answer]
+    """Best first."""
+    confidences: list[float]
+    support_P2: Tensor | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +42,9 @@ class Run:
     model: Super
     settings: Settings
     shapes: Shapes
-    answers: list[Answer]
+    vocabulary: Vocabulary
+    calibration: Calibration = Calibration()  # noqa: RUF009
+    path_encoder: bytes | None = None
     origin: dict[str, Any]
     """Whatever the caller needs to prepare inputs in the same way again."""
 
@@ -41,10 +54,13 @@ class Run:
             "model": "super",
             "settings": asdict(self.settings),
             "shapes": asdict(self.shapes),
+            "calibration": self.calibration._asdict(),
             "origin": self.origin,
         }
         (folder / "run.json").write_text(json.dumps(description, indent=2))
-        (folder / "answers.json").write_text(json.dumps([each._asdict() for each in self.answers]))
+        (folder / "answers.json").write_text(json.dumps(self.vocabulary.to_json()))
+        if self.path_encoder:
+            (folder / PATH_ENCODER).write_bytes(self.path_encoder)
         partial = folder / f"{WEIGHTS}.partial"
         partial.write_bytes(save(self.model.state_dict()))
         partial.replace(folder / WEIGHTS)
@@ -62,28 +78,55 @@ class Run:
                 raise SuperVqaError(f"{folder} was written by a newer kgvqa. Upgrade kgvqa.")
             settings = Settings.from_json(description["settings"])
             shapes = Shapes(**description["shapes"])
-            answers = [
-                Answer(**each) for each in json.loads((folder / "answers.json").read_bytes())
-            ]
             model = Super(settings.model, shapes)
             model.load_state_dict(load_file(folder / WEIGHTS))
-            origin = description["origin"]
+            has_encoder = settings.model.paths and settings.model.path_encoder == "graph"
+            return cls(
+                model=model,
+                settings=settings,
+                shapes=shapes,
+                vocabulary=Vocabulary.from_json(json.loads((folder / "answers.json").read_bytes())),
+                calibration=Calibration(**description["calibration"]),
+                path_encoder=save(load_file(folder / PATH_ENCODER)) if has_encoder else None,
+                origin=description["origin"],
+            )
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise SuperVqaError(
                 f"The run {folder} is damaged ({error}). Copy it again, or delete it and retrain."
             ) from error
-        return cls(model=model, settings=settings, shapes=shapes, answers=answers, origin=origin)
 
     @torch.inference_mode()
     def predict(
         self, examples: Examples, count: int = 3, batch_size: int = 128
-    ) -> list[list[Answer]]:
-        """The likeliest answers to each question, best first. Always computed in float32."""
+    ) -> list[Prediction]:
+        """The likeliest answers to each question. Always computed in float32."""
         device = best_device()
         model = self.model.to(device).eval()
-        best = []
-        for rows_B in torch.arange(len(examples)).split(batch_size):
-            batch = examples.batch(rows_B)
-            logits_BA = model(Batch(*(tensor.to(device) for tensor in batch)))
-            best += logits_BA.topk(min(count, len(self.answers))).indices.tolist()
-        return [[self.answers[index] for index in row] for row in best]
+        examples = self.vocabulary.placed(examples)
+        predictions = []
+        with torch.random.fork_rng():
+            torch.manual_seed(0)  # for router=random
+            for rows_B in torch.arange(len(examples)).split(batch_size):
+                logits_BL, _, support_BP2 = model.scores(examples.batch(rows_B).to(device))
+                slots_BK = logits_BL.topk(min(count, logits_BL.shape[1])).indices
+                is_answer_BK = (logits_BL.gather(1, slots_BK) > NEVER).cpu()
+                confidences_BK = self._confidences(logits_BL, slots_BK).cpu()
+                for n, (row, real_K) in enumerate(zip(rows_B.tolist(), is_answer_BK, strict=True)):
+                    slots = slots_BK[n].cpu()[real_K].tolist()
+                    predictions.append(
+                        Prediction(
+                            [self.vocabulary.answer(slot, examples, row) for slot in slots],
+                            confidences_BK[n, real_K].tolist(),
+                            None if support_BP2 is None else support_BP2[n].cpu(),
+                        )
+                    )
+        return predictions
+
+    def _confidences(self, logits_BL: Tensor, slots_BK: Tensor) -> Tensor:
+        is_binary = self.settings.training.loss == "binary"
+        shares_BK = (logits_BL.sigmoid() if is_binary else logits_BL.softmax(1)).gather(1, slots_BK)
+        best_B1 = self.calibration(shares_BK[:, :1])
+        # The runners-up keep their proportion to the best, unless that leaves them too much.
+        room_B1 = (1 - best_B1) / shares_BK[:, 1:].sum(1, keepdim=True).clamp(min=1e-6)
+        others_BK = shares_BK[:, 1:] * torch.minimum(best_B1 / shares_BK[:, :1], room_B1)
+        return torch.cat([best_B1, others_BK], 1)

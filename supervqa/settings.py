@@ -40,6 +40,16 @@ class ModelSettings:
     dropout: float = 0.0
     answer_head: Literal["classifier", "evidence"] = "classifier"
 
+    focal_context: bool = True
+    identity: bool = True
+    global_reduction: bool = True
+    local_semantic: bool = True
+    knowledge: bool = True
+    router: Literal["learned", "none", "random"] = "learned"
+    gating: bool = True
+    memory: bool = True
+    path_encoder: Literal["text", "graph"] = "text"
+
     scaled_attention: bool = True
     scaled_agreement: bool = False
     normalised_gates: bool = False
@@ -47,11 +57,18 @@ class ModelSettings:
     question_pooling: Literal["mean", "sum"] = "sum"
 
     def __post_init__(self) -> None:
-        _check(self, may_be_zero=("paths", "dropout"))
+        _check(self, may_be_zero=("iterations", "paths", "dropout"))
+        if self.iterations and not self.modules:
+            raise SuperVqaError("Every module is off. Keep one, or set iterations=0.")
         if self.width % self.heads:
             raise SuperVqaError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
         if self.dropout >= 1:
             raise SuperVqaError(f"dropout must be below 1, but is {self.dropout}.")
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        names = "focal_context", "identity", "global_reduction", "local_semantic", "knowledge"
+        return tuple(n for n in names if getattr(self, n) and (self.paths or n != "knowledge"))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -60,7 +77,13 @@ class Shapes:
 
     text_width: int
     region_width: int
+    path_width: int
     answers: int
+    frequent_answers: int = 0
+    candidate_clues: int = 0
+    path_clues: int = 0
+    precedents: int = 0
+    answers_each: int = 0
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -74,6 +97,7 @@ class TrainingSettings:
     schedule: Literal["paper", "cosine"] = "paper"
     loss: Literal["binary", "softmax"] = "binary"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
+    calibrate: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -110,14 +134,34 @@ class Settings:
         return replace(self, **{p: replace(getattr(self, p), **new) for p, new in changes.items()})
 
 
+ABLATIONS = {
+    "no-focal-context": "focal_context=false",
+    "no-identity": "identity=false",
+    "no-global-reduction": "global_reduction=false",
+    "no-local-semantic": "local_semantic=false",
+    "no-knowledge-module": "knowledge=false",
+    "no-router": "router=none",
+    "random-router": "router=random",
+    "no-gating": "gating=false",
+    "no-memory": "memory=false",
+    "one-iteration": "iterations=1",
+    "no-super": "iterations=0",
+    "no-graph": "paths=0",
+}
+
 PRESETS = {
     "paper": Settings(),
     "default": Settings(
         model=ModelSettings(
-            width=128, iterations=4, regions=28, heads=4, dropout=0.2, answer_head="evidence"
+            width=128, iterations=2, regions=28, heads=4, dropout=0.2, answer_head="evidence"
         ),
         training=TrainingSettings(
-            epochs=8, learning_rate=1.5e-3, weight_decay=0.05, schedule="cosine", loss="softmax"
+            epochs=8,
+            learning_rate=1.5e-3,
+            weight_decay=0.05,
+            schedule="cosine",
+            loss="softmax",
+            calibrate=True,
         ),
     ),
 }

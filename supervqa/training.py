@@ -3,14 +3,16 @@
 import logging
 import math
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import lightning
 import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from supervqa.batch import Batch
@@ -19,8 +21,11 @@ from supervqa.examples import Examples, Targets
 from supervqa.hardware import best_device, best_dtype
 from supervqa.settings import Settings, Shapes, TrainingSettings
 from supervqa.super.network import Super
+from supervqa.super.precedents import MAX_PRECEDENTS
 
 CHECKPOINT = "resume.ckpt"
+# The weigher is too small to overfit, and slow to learn at the rate that suits the rest.
+_WEIGHER_PACE = 6
 
 
 def precision_of(settings: TrainingSettings, device: torch.device) -> str:
@@ -31,8 +36,22 @@ def precision_of(settings: TrainingSettings, device: torch.device) -> str:
 
 def shapes_of(examples: Examples, targets: Targets) -> Shapes:
     answers, text_width = targets.answers_AE.shape
-    region_width = text_width + examples.descriptors_PNG.shape[-1]
-    return Shapes(text_width=text_width, region_width=region_width, answers=answers)
+    shapes = Shapes(
+        text_width=text_width,
+        region_width=text_width + examples.descriptors_RNG.shape[-1],
+        path_width=examples.path_vectors_VW.shape[-1],
+        answers=answers,
+    )
+    if examples.candidate_clues_QCX is None or examples.path_clues_QPY is None:
+        return shapes
+    return replace(
+        shapes,
+        frequent_answers=targets.frequent_answers,
+        candidate_clues=examples.candidate_clues_QCX.shape[-1],
+        path_clues=examples.path_clues_QPY.shape[-1],
+        precedents=min(len(examples), MAX_PRECEDENTS),
+        answers_each=targets.slot_QS.shape[1],
+    )
 
 
 def rate_factor(settings: TrainingSettings, epochs_done: float) -> float:
@@ -52,14 +71,15 @@ class _Batches:
     def __len__(self) -> int:
         return math.ceil(len(self._examples) / self._size)
 
-    def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
+    def __iter__(self) -> Iterator[tuple[Batch, Tensor, Tensor]]:
         generator = torch.Generator().manual_seed(self.seed)
         for rows_B in torch.randperm(len(self._examples), generator=generator).split(self._size):
-            yield self._examples.batch(rows_B), self._targets.batch(rows_B)
+            targets = self._targets
+            yield self._examples.batch(rows_B), targets.slot_QS[rows_B], targets.score_QS[rows_B]
 
 
 class _Learner(lightning.LightningModule):
-    def __init__(self, model: nn.Module, settings: TrainingSettings, batches: _Batches) -> None:
+    def __init__(self, model: Super, settings: TrainingSettings, batches: _Batches) -> None:
         super().__init__()
         self.model, self.settings, self.batches = model, settings, batches
 
@@ -68,15 +88,17 @@ class _Learner(lightning.LightningModule):
         self.batches.seed = hash((self.settings.seed, self.current_epoch))
         torch.manual_seed(self.batches.seed)
 
-    def training_step(self, batch: tuple[Batch, Tensor]) -> Tensor:
-        inputs, scores_BA = batch
-        logits_BA = self.model(inputs).float()
-        if self.settings.loss == "binary":
-            total = F.binary_cross_entropy_with_logits(logits_BA, scores_BA, reduction="sum")
-        else:
-            total = F.cross_entropy(logits_BA, scores_BA, reduction="sum")
-        loss = total / len(scores_BA)
-        self.log("loss", loss, on_step=False, on_epoch=True, batch_size=len(scores_BA))
+    def training_step(self, batch: tuple[Batch, Tensor, Tensor]) -> Tensor:
+        inputs, slots_BS, scores_BS = batch
+        experts_XBL = torch.stack(self.model.scores(inputs).experts).float()
+        logits_ZL = experts_XBL.flatten(0, 1)
+        scores_BL = torch.zeros_like(experts_XBL[0]).scatter_add_(1, slots_BS, scores_BS)
+        is_binary = self.settings.loss == "binary"
+        misfit = F.binary_cross_entropy_with_logits if is_binary else F.cross_entropy
+        loss = misfit(logits_ZL, scores_BL.repeat(len(experts_XBL), 1), reduction="sum") / len(
+            scores_BL
+        )
+        self.log("loss", loss, on_step=False, on_epoch=True, batch_size=len(scores_BL))
         return loss
 
     def on_train_epoch_end(self) -> None:
@@ -88,9 +110,11 @@ class _Learner(lightning.LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         settings, steps = self.settings, len(self.batches)
+        paces = defaultdict(list)
+        for name, parameter in self.named_parameters():
+            paces[_WEIGHER_PACE if ".weigher." in name else 1].append(parameter)
         optimizer = torch.optim.AdamW(
-            self.parameters(),
-            settings.learning_rate,
+            [{"params": each, "lr": pace * settings.learning_rate} for pace, each in paces.items()],
             betas=(0.9, 0.98),
             weight_decay=settings.weight_decay,
             fused=True,
@@ -117,7 +141,7 @@ def fit(
     device = device or best_device()
     torch.manual_seed(hash((settings.training.seed,)))
     model = Super(settings.model, shapes_of(examples, targets))
-    model.set_answer_vectors(targets.answers_AE)
+    model.remember(examples, targets)
     batches = _Batches(examples, targets, settings.training.batch_size)
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)

@@ -61,27 +61,35 @@ def literal_logits(w, settings, features, words, paths):
     Q_hat = self_attention(gru(words * E**0.5, w), w, settings.heads)
     Q = W("question.word_weight", Q_hat).softmax(0) * Q_hat  # [1]
     q = Q.sum(0) if settings.question_pooling == "sum" else Q.mean(0)
-    R = [
-        focal,
-        lambda X: X,
-        lambda X: modulate("reduction", X, q.expand_as(X)),
-        lambda X: modulate("semantic", X, scores("semantic", X, Q).softmax(-1) @ Q),  # [14]
-    ]
-    if settings.paths:
+    every = {
+        "focal_context": focal,
+        "identity": lambda X: X,
+        "global_reduction": lambda X: modulate("reduction", X, q.expand_as(X)),
+        "local_semantic": lambda X: modulate(
+            "semantic", X, scores("semantic", X, Q).softmax(-1) @ Q
+        ),  # [14]
+    }
+    R = [module for name, module in every.items() if getattr(settings, name)]
+    if settings.paths and settings.knowledge and settings.iterations:
         K = W("paths", paths * E**0.5)
         R.append(knowledge)
 
     M = len(R)
-    Vs, b, U = [V] * M, torch.zeros(M, len(V)), q.expand_as(V)
+    Vs, b, U = [V] * M, torch.zeros(M, len(V)), q.expand_as(V) if settings.iterations else V
     for _ in range(settings.iterations):
-        g = [W(f"layer.routers.{m}", Vs[m].mean(0)).sigmoid() for m in range(M)]  # [2]
+        g = torch.ones(M, M, dtype=V.dtype)
+        if settings.router == "learned":
+            g = [W(f"layer.routers.{m}", Vs[m].mean(0)).sigmoid() for m in range(M)]  # [2]
         g = [each * 2 / M for each in g] if settings.normalised_gates else g
         Vs = [sum(g[m][j] * R[m](Vs[m]) for m in range(M)) for j in range(M)]  # [3, 4]
         squares = torch.stack([(each * U).square().sum(-1) for each in Vs])
         squares = squares / settings.width if settings.scaled_agreement else squares
-        b = b + squares / (1 + squares)  # [6]
+        b = b + settings.gating * squares / (1 + squares)  # [6]
         c = b.softmax(1 if settings.agreement_over == "regions" else 0)
         H = sum(c[j][:, None] * Vs[j] for j in range(M))  # [5]
+        if not settings.memory:
+            U = H
+            continue
         z_u, z_r = W("layer.update", H - U).sigmoid(), W("layer.reset", H - U).sigmoid()  # [8]
         U = (1 - z_u) * U + z_u * (W("layer.recall", z_r * U) + W("layer.absorb", H))  # [7]
     return W("head.classify", W("from_memory", U.mean(0)) + W("from_question", q))  # [16]

@@ -9,9 +9,11 @@ import pytest
 
 import kgvqa as package
 from ingest.detections import DetectedObject, Detections, Picture
-from kgvqa import Engine, KgvqaError, Request, UnavailableError, Workspace
+from kgvqa import Engine, KgvqaError, Request, UnavailableError
+from kgvqa.cases import Investigator
 from kgvqa.preparation import Preparer
 from kgvqa.workspace import user_cache
+from retrieval.retriever import Retriever
 from supervqa.settings import PRESETS
 from tests.support import ASKED, CAT_PHOTO, OTHER_FACTS, kgvqa, write_dump
 
@@ -36,17 +38,16 @@ def test_every_form_of_a_question_gives_the_commands_answer(engine):
     assert engine.all_paths(question, labels=["cat"]).to_json() == uncut
 
 
-def test_the_knowledge_tensor_is_the_one_that_training_uses(engine, text_encoder):
+def test_the_knowledge_tensor_is_the_one_that_training_uses(engine, graph, text_encoder):
     question = "Which animal can purr?"
-    preparer = Preparer(
-        Workspace.from_environment(), text_encoder.identity, PRESETS["default"].model, 0
-    )
+    investigator = Investigator(Retriever(graph.open(), text_encoder))
     picture = Picture(detections=Detections(objects=[DetectedObject(label="cat")]))
-    examples = preparer.examples([(question, "it")], {"it": picture})
+    preparer = Preparer(text_encoder, PRESETS["default"].model, 0)
+    examples = preparer.investigated([(question, picture)], investigator)
 
     knowledge = engine.knowledge(question, labels=["cat"])
 
-    assert np.array_equal(knowledge.vectors, examples.vectors_TE[examples.paths_QK[0].long()])
+    assert np.array_equal(knowledge.vectors, examples.path_vectors_VW[examples.paths_QK[0].long()])
     assert knowledge.mask.tolist() == [True] * 3 + [False] * 7
     paths = engine.paths(question, labels=["cat"]).paths
     assert knowledge.texts == [path.text for path in paths]

@@ -1,8 +1,12 @@
+from dataclasses import fields
+
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from supervqa.answers import Answer, answer_targets
+from supervqa.answers import Answer, Vocabulary
+from supervqa.examples import Examples
 from supervqa.metrics import FVQA_RULE, VQA_RULE, fvqa_score, normalise_vqa, vqa_score
 
 
@@ -66,13 +70,34 @@ def test_any_answer_matches_itself(answer):
 
 def test_the_vocabulary_keeps_a_and_has_no_empty_answer():
     references = [[Answer("a", "A")] * 7 + [Answer("race", "racing")] * 2 + [Answer(" ", " ")]]
-    answers, earned = answer_targets(references, VQA_RULE, limit=10)
-    assert answers == [Answer("a", "A"), Answer("race", "racing")]
-    assert earned == [{0: 1, 1: pytest.approx(0.6)}]
+    vocabulary = Vocabulary.of(references, VQA_RULE, limit=10)
+    assert vocabulary.answers == [Answer("a", "A"), Answer("race", "racing")]
 
 
-def test_the_vocabulary_merges_plurals_and_keeps_the_commonest_answers():
+def test_a_candidate_is_scored_as_the_training_answers_stem_its_words():
+    written = {"race": "racing", "motorcycl race": "motorcycle racing", "hotdog": "hot dog"}
+    vocabulary = Vocabulary.of([[Answer(*pair)] for pair in written.items()], VQA_RULE, limit=1)
+    assert vocabulary.candidate("racing motorcycle") == Answer(
+        "race motorcycl", "racing motorcycle"
+    )
+    assert vocabulary.candidate("hot kites").text == "hot kites"
+    assert Vocabulary.from_json(vocabulary.to_json()) == vocabulary
+
+
+def test_candidates_and_targets_share_places_across_spellings():
     references = [[Answer(text, text)] for text in ("cats", "dog", "cat", "cat")]
-    answers, earned = answer_targets(references, FVQA_RULE, limit=1)
-    assert answers == [Answer("cat", "cat")]
-    assert earned == [{0: 1}, {}, {0: 1}, {0: 1}]
+    vocabulary = Vocabulary.of(references, FVQA_RULE, limit=1)
+    nothing = dict.fromkeys(each.name for each in fields(Examples))
+    candidates = {
+        "texts": ["", "cats", "dog", "dogs", "cup"],
+        "question_Q": torch.zeros(4),
+        "candidates_QC": torch.tensor([[1, 4, 0], [4, 3, 2], [4, 0, 0], [2, 1, 0]]),
+    }
+
+    examples = vocabulary.placed(Examples(**nothing | candidates))
+    targets = vocabulary.targets(references, examples, len)
+
+    assert vocabulary.answers == [Answer("cat", "cat")]
+    assert examples.slots_QC[:2].tolist() == [[0, 2, 3], [1, 2, 2]]
+    assert targets.slot_QS.flatten().tolist() == [0, 2, 0, 0]
+    assert vocabulary.answer(2, examples, question=1) == Answer("dogs", "dogs")

@@ -16,7 +16,8 @@ from ingest.conceptnet import read_dump
 from kg.errors import GraphReplacedError, UnavailableError
 from kg.neo4j import store as neo4j_store
 from kg.neo4j.connection import Connection
-from kgvqa import Engine, Workspace, preparation
+from kgvqa import Engine, Workspace
+from kgvqa.cases import Investigator
 from tests.neo4j_server import free_port
 from tests.support import (
     FACTS,
@@ -101,14 +102,14 @@ def test_training_starts_again_when_the_graph_is_replaced(neo4j, load, tmp_path,
     load()
     ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
     waiting = [read_dump(write_dump(tmp_path / "other.gz", OTHER_FACTS)).tables]
-    paths = preparation.Preparer.paths
+    cases = Investigator.cases
 
-    def paths_after_an_ingest(self, queries):
+    def cases_after_an_ingest(self, asked):
         while waiting:
-            self.workspace.graph_store.publish(waiting.pop())
-        return paths(self, queries)
+            Workspace.from_environment().graph_store.publish(waiting.pop())
+        return cases(self, asked)
 
-    monkeypatch.setattr(preparation.Preparer, "paths", paths_after_an_ingest)
+    monkeypatch.setattr(Investigator, "cases", cases_after_an_ingest)
     assert kgvqa("train", "--dataset", "fvqa", *TINY)["graph"]["edges"] == len(OTHER_FACTS)
 
 

@@ -2,12 +2,16 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
 from benchmarks.baselines import networkx_paths
 from benchmarks.generate_dump import generate
 from ingest.conceptnet import read_dump
+from kgvqa import Workspace
+from kgvqa.catalogue import load_dataset
+from supervqa.metrics import fvqa_score
 from tests.support import ingest, kgvqa, output_of, write_lines
 
 DUMP = "conceptnet/assertions-subset.csv.gz"
@@ -94,9 +98,23 @@ def test_published_predictions_get_the_official_score(samples, name, accuracy):
     assert len(report["categories"]) == 11
 
 
-def test_a_short_training_passes_45_on_fvqa():
-    report = kgvqa("train", "--dataset", "fvqa", "--fold", 0, "--set=epochs=4")
+def test_evidence_alone_answers_fvqa(samples, tmp_path):
+    dataset = load_dataset(Workspace.from_environment(), "fvqa")
+    questions = dataset.split("test0")[::3]
+    requests = [
+        {"question": q.text, "labels": dataset.pictures[q.image].detections.confident_labels()}
+        for q in questions
+    ]
+    lines = output_of("ask", "--json", "--batch", write_lines(tmp_path / "batch.jsonl", requests))
+    answers = [json.loads(line)["answer"] or "" for line in lines.splitlines()]
+    assert fmean(fvqa_score(a, q.answers) for a, q in zip(answers, questions, strict=True)) > 0.43
+
+
+def test_a_short_training_passes_55_on_fvqa():
+    report = kgvqa(
+        "train", "--dataset", "fvqa", "--fold", 0, "--set=epochs=4", "--set=calibrate=false"
+    )
     assert report["questions"] == 2778
-    assert report["accuracy"] >= 45
+    assert report["accuracy"] >= 55
     rescored = kgvqa("eval", "--dataset", "fvqa", "--predictions", report["predictions"])
     assert rescored["accuracy"] == report["accuracy"]

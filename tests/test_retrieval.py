@@ -74,9 +74,17 @@ def test_the_question_decides_the_ranking(retriever_of):
         "Can birds sing?": "bird can sing",
         "What is this made of?": "knife is made of steel",
         "What is this used for?": "knife is used for cut",
+        "Where is the knife kept?": "knife is found at drawer",
         "Which one could slice bread?": "knife is used for cut",
     }
     assert {q: best(retriever, q, "bird", "knife")[0].text for q in expected} == expected
+
+
+def test_a_phrase_is_reached_by_its_lemmas_and_by_its_meaning(retriever_of):
+    uses = "cut_thing", "open_letter", "spread_butter", "stab"
+    retriever = retriever_of([("knife", "UsedFor", use) for use in uses])
+    for question in ("What is used for cutting things?", "Which object would slice stuff?"):
+        assert best(retriever, question, "knife")[0].concepts[0] == "cut_thing"
 
 
 def test_a_path_through_a_hub_is_discounted_and_still_found(retriever_of):

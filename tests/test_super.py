@@ -5,25 +5,42 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from supervqa.batch import Batch
-from supervqa.settings import PRESETS, ModelSettings, Shapes
+from supervqa.batch import Batch, Evidence
+from supervqa.settings import ABLATIONS, PRESETS, ModelSettings, Shapes
+from supervqa.super.heads import NEVER
 from supervqa.super.network import Super
 from tests.literal_super import literal_logits
 
 E, N, L, K = 16, 5, 4, 3
-SHAPES = Shapes(text_width=E, region_width=E + 3, answers=7)
+A, C = 7, 4
+SHAPES = Shapes(
+    text_width=E,
+    region_width=E + 3,
+    path_width=E,
+    answers=A,
+    frequent_answers=3,
+    candidate_clues=5,
+    path_clues=2,
+    precedents=6,
+    answers_each=2,
+)
 SMALL = {"width": 8, "heads": 2, "regions": N, "words": L}
 
 readings = st.builds(
     ModelSettings,
     **{name: st.just(value) for name, value in SMALL.items()},
-    iterations=st.integers(1, 4),
+    iterations=st.sampled_from([2, 1, 3, 4, 0]),
     paths=st.sampled_from([K, K, 0]),
     scaled_attention=st.booleans(),
     scaled_agreement=st.booleans(),
     normalised_gates=st.booleans(),
     agreement_over=st.sampled_from(["regions", "modules"]),
     question_pooling=st.sampled_from(["mean", "sum"]),
+    **dict.fromkeys(
+        ["focal_context", "identity", "global_reduction", "knowledge", "gating", "memory"],
+        st.sampled_from([True, True, False]),
+    ),
+    router=st.sampled_from(["learned", "learned", "none"]),
 )
 
 
@@ -35,7 +52,9 @@ def lengths(least):
 def small_model(sizes, dtype=torch.float64):
     torch.manual_seed(0)
     model = Super(sizes, SHAPES)
-    model.set_answer_vectors(torch.randn(SHAPES.answers, E) / E**0.5)
+    for name, buffer in model.head.named_buffers():
+        values = torch.rand_like(buffer.float())
+        buffer.copy_(values * A if "slots" in name else values / E**0.5)
     return model.to(dtype).eval()
 
 
@@ -52,7 +71,18 @@ def random_batch(rows, dtype=torch.float64):
         question_BE=vectors(E),
         paths_BKE=vectors(K, E),
         real_paths_BK=torch.arange(K) < paths,
-        path_concepts_BK2E=vectors(K, 2, E),
+        evidence=Evidence(
+            picture_B=torch.arange(len(rows)),
+            topic_BE=vectors(E),
+            candidates_BCE=vectors(C, E),
+            real_candidates_BC=torch.arange(C) < regions,
+            candidate_clues_BCX=vectors(C, 5).abs(),
+            slots_BC=torch.tensor([2, A + 1, 2, 5]).expand(len(rows), C),
+            ends_BP2=torch.randint(C, (len(rows), K, 2)) % regions.clamp(min=1)[..., None],
+            relations_BP2=torch.randint(1, 35, (len(rows), K, 2))
+            * (torch.arange(K) < paths)[..., None],
+            path_clues_BPY=vectors(K, 2),
+        ),
     )
 
 
@@ -66,7 +96,10 @@ def assert_equals_the_equations(sizes, rows, dtype, **tolerance):
     fast = model(batch)
     torch.testing.assert_close(fast, literal, **tolerance)
     direction = torch.randn_like(fast)
-    gradients = (torch.autograd.grad(y, list(weights.values()), direction) for y in (fast, literal))
+    gradients = (
+        torch.autograd.grad(y, list(weights.values()), direction, materialize_grads=True)
+        for y in (fast, literal)
+    )
     torch.testing.assert_close(*gradients, **tolerance)
 
 
@@ -87,17 +120,53 @@ def test_the_paper_preset_equals_the_equations_in_float32():
 def test_padding_and_batch_mates_change_nothing(preset, rows):
     model, batch = small_model(replace(PRESETS[preset].model, **SMALL)), random_batch(rows)
     n, m, k = (max(count, 1) for count in rows[0])
-    cuts = [n, n, m, m, E, k, k, k]
-    alone = Batch(*(tensor[:1, :cut].clone() for tensor, cut in zip(batch, cuts, strict=True)))
+
+    def first(tensors, cuts):
+        return [
+            (tensor[:1, :cut] if tensor.ndim > 1 else tensor[:1]).clone()
+            for tensor, cut in zip(tensors, cuts, strict=True)
+        ]
+
+    evidence = Evidence(*first(batch.evidence, [1, E, n, n, n, n, k, k, k]))
+    alone = model(Batch(*first(batch[:-1], [n, n, m, m, E, k, k]), evidence))
     batch.regions_BNF[~batch.real_regions_BN] = torch.nan
     batch.words_BLE[~batch.real_words_BL] = torch.nan
     batch.paths_BKE[~batch.real_paths_BK] = torch.nan
-    batch.path_concepts_BK2E[~batch.real_paths_BK] = torch.nan
+    batch.evidence.candidates_BCE[~batch.evidence.real_candidates_BC] = torch.nan
 
     logits = model(batch)
 
     assert logits.isfinite().all()
-    torch.testing.assert_close(logits[:1], model(alone))
+    torch.testing.assert_close(logits[:1, : alone.shape[1]], alone)
+    assert (logits[0, alone.shape[1] :] == NEVER).all()
+
+
+@given(rows=lengths(least=1))
+def test_a_path_only_adds_to_the_candidates_that_it_names(rows):
+    model = small_model(replace(PRESETS["default"].model, **SMALL))
+    batch = random_batch([(N, L, K), *rows])
+    before = model(batch)[0]
+    named = batch.evidence.slots_BC[0, batch.evidence.ends_BP2[0, 0]]
+
+    batch.evidence.relations_BP2[0, 0] = 0
+    after = model(batch)[0]
+
+    assert (after[named] <= before[named]).all()
+    others = [slot for slot in (2, 5, A + 1) if slot not in named]
+    assert after[others].equal(before[others])
+
+
+@pytest.mark.parametrize("name", ABLATIONS)
+def test_each_ablation_changes_the_answer_scores(name):
+    settings = PRESETS["default"].changed([f"{key}={value}" for key, value in SMALL.items()])
+    full, ablated = (
+        small_model(each.model) for each in (settings, settings.changed([ABLATIONS[name]]))
+    )
+    weights, shapes = full.state_dict(), ablated.state_dict()
+    shared = {key: weights[key] for key in shapes if weights[key].shape == shapes[key].shape}
+    ablated.load_state_dict(shared, strict=False)
+    batch = random_batch([(N, L, K)])
+    assert not torch.allclose(ablated(batch), full(batch))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -106,7 +175,7 @@ def test_every_parameter_gets_a_finite_gradient(preset, bf16):
     model = small_model(replace(PRESETS[preset].model, **SMALL), torch.float32).train()
     with torch.autocast("cpu", enabled=bf16):
         logits = model(random_batch([(N, L, K), (0, 0, 0), (2, 2, 2)], torch.float32))
-    logits.float().square().sum().backward()
+    logits[logits > NEVER].float().square().sum().backward()
     for name, parameter in model.named_parameters():
         assert parameter.grad.isfinite().all(), name
         assert parameter.grad.any(), name

@@ -2,15 +2,18 @@ import lightning
 import pytest
 import torch
 
-from supervqa.answers import Answer
+from supervqa.answers import Answer, Vocabulary
+from supervqa.calibration import Calibration
 from supervqa.errors import SuperVqaError
-from supervqa.examples import Examples, Targets
+from supervqa.examples import Examples
+from supervqa.metrics import FVQA_RULE, calibration_error
 from supervqa.run import Run
 from supervqa.settings import PRESETS
 from supervqa.training import fit, shapes_of
 
 SMALL = ["width=16", "heads=2", "iterations=2", "epochs=3", "batch_size=16", "learning_rate=0.01"]
 ANSWERS = [Answer(name, name) for name in "abcd"]
+VOCABULARY = Vocabulary(ANSWERS, 4, {}, FVQA_RULE)
 GPU = pytest.param(
     "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 )
@@ -25,20 +28,34 @@ def data():
     vectors[0] = 0
     answer = torch.randint(4, (81, 1))
     examples = Examples(
+        texts=["", *"abcd", *"vwxyz12"],
         vectors_TE=vectors.half(),
-        labels_PN=torch.tensor([[5, 6, 7], [8, 0, 0]]),
-        descriptors_PNG=torch.rand(2, 3, 2).half(),
+        path_vectors_VW=vectors.half(),
+        labels_RN=torch.tensor([[5, 6, 7], [8, 0, 0]]),
+        descriptors_RNG=torch.rand(2, 3, 2).half(),
         picture_Q=torch.randint(2, (81,)),
         question_Q=torch.full((81,), 9),
         words_QL=torch.tensor([[10, 11, 0], [11, 0, 0], [9, 10, 11]]).repeat(27, 1),
         paths_QK=torch.cat([answer + 1, 0 * answer], 1),
-        path_concepts_QK2=torch.stack([answer + 1, 0 * answer], 1).repeat(1, 1, 2),
+        topic_Q=torch.full((81,), 10),
+        candidates_QC=torch.cat([0 * answer + 5, answer + 1], 1),
+        candidate_clues_QCX=torch.eye(2, 4).expand(81, 2, 4),
+        ends_QP2=torch.tensor([1, 0]).expand(81, 1, 2),
+        relations_QP2=torch.tensor([0, 3]).expand(81, 1, 2),
+        path_clues_QPY=torch.ones(81, 1, 2),
     )
-    return examples, Targets(answers_AE=vectors[1:5], answer_QS=answer, score_QS=torch.ones(81, 1))
+    references = [[ANSWERS[index]] for index in answer.flatten()]
+    examples = VOCABULARY.placed(examples)
+    return examples, VOCABULARY.targets(references, examples, lambda _: vectors[1:5])
 
 
 def as_run(model, settings, data):
-    return Run(model=model, settings=settings, shapes=shapes_of(*data), answers=ANSWERS, origin={})
+    shapes = shapes_of(*data)
+    return Run(model=model, settings=settings, shapes=shapes, vocabulary=VOCABULARY, origin={})
+
+
+def answers_of(run, examples, **options):
+    return [prediction.answers for prediction in run.predict(examples, **options)]
 
 
 @pytest.mark.parametrize("device", ["cpu", GPU])
@@ -46,8 +63,8 @@ def as_run(model, settings, data):
 def test_the_model_learns_from_its_knowledge(data, tmp_path, preset, device):
     settings = PRESETS[preset].changed([*SMALL, "epochs=20"])
     model = fit(settings, *data, tmp_path, device=torch.device(device))
-    predicted = [best[0] for best in as_run(model, settings, data).predict(data[0])]
-    assert predicted == [ANSWERS[index] for index in data[1].answer_QS.flatten()]
+    predicted = [best[0] for best in answers_of(as_run(model, settings, data), data[0])]
+    assert predicted == [ANSWERS[index] for index in data[1].slot_QS.flatten()]
 
 
 def test_a_resumed_run_equals_an_undisturbed_one_and_seeds_differ(data, tmp_path):
@@ -89,10 +106,22 @@ def test_a_saved_run_answers_the_same_at_any_batch_size(data, tmp_path):
     settings = PRESETS["default"].changed(SMALL)
     run = as_run(fit(settings, *data, tmp_path), settings, data)
     run.save(tmp_path)
-    expected = run.predict(data[0])
+    expected = answers_of(run, data[0])
     assert len(expected) == 81
     for size in (1, 4, 64):
-        assert Run.load(tmp_path).predict(data[0], batch_size=size) == expected
+        assert answers_of(Run.load(tmp_path), data[0], batch_size=size) == expected
+
+
+def test_calibration_undoes_overconfidence():
+    torch.manual_seed(0)
+    odds = 2 * torch.randn(20_000)
+    claimed, right = (2 * odds + 1).sigmoid(), torch.bernoulli(odds.sigmoid())
+
+    calibration = Calibration.fitted(claimed, right)
+
+    assert calibration == pytest.approx((0.5, -0.5), abs=0.05)
+    assert calibration_error(calibration(claimed).tolist(), right.tolist()) < 0.02
+    assert calibration_error([0.95, 0.95, 0.25, 0.25], [1, 0, 1, 0]) == pytest.approx(0.35)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TextIO
 
 import click
@@ -14,6 +15,7 @@ from kg.errors import GraphReplacedError, KgvqaError
 from supervqa.errors import SuperVqaError
 
 Result = dict[str, Any]
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True, slots=True)

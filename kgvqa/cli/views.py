@@ -63,6 +63,49 @@ def paths(result: Result) -> Group:
     return Group(_table(*([("Id", result["id"])] if "id" in result else []), *entities), tree)
 
 
+def answer(result: Result) -> Group:
+    rows = [("Id", result["id"])] if "id" in result else []
+    if result["answer"] is None:
+        seen = ", ".join(result["image_entities"]) or "nothing that the graph knows"
+        return Group(_table(*rows), f"I don't know. No fact bears on it. In the picture: {seen}.")
+    others = (f"{each['answer']} ({each['confidence']:.0%})" for each in result["runners_up"])
+    facts = (path["text"] for path in result["paths"])
+    rows += [
+        ("Answer", f"{result['answer']} ({result['confidence']:.0%})"),
+        ("Because", "\n".join(facts) or "The model learnt it; no fact of the graph says so."),
+        ("Or", ", ".join(others) or "nothing else"),
+    ]
+    return Group(_table(*rows))
+
+
+def pretraining(result: Result) -> Group:
+    table = Table("Encoder", "Filtered MRR", "Hits@10", box=None)
+    for name in ("graph_encoder", "text_only"):
+        table.add_row(name.replace("_", " "), *(f"{value:.3f}" for value in result[name].values()))
+    held_out = f"{result['held_out_edges']:,} held-out edges of {_graph_size(result)}"
+    return Group(held_out, table, f"Encoder: {result['encoder']}")
+
+
+def ablation(result: Result) -> Group:
+    numbers = (Column(title, justify="right") for title in ("Accuracy", "Deviation", "Change"))
+    table = Table("Variant", *numbers, box=None)
+    for row in result["variants"]:
+        deviation = "" if row["deviation"] is None else f"{row['deviation']:.2f}"
+        table.add_row(row["variant"], f"{row['accuracy']:.2f}", deviation, f"{row['change']:+.2f}")
+    facts = _table(
+        ("Data", _data_line(result)),
+        ("Visual input", result["visual_input"]),
+        ("Graph", _graph_size(result["graph"]) if result["graph"] else "not used"),
+        ("Seeds", ", ".join(map(str, result["seeds"]))),
+    )
+    return Group(table, facts)
+
+
+def _data_line(result: Result) -> str:
+    partial = ", partial" if result["partial"] else ""
+    return f"{result['dataset']} {result['split']}, {result['questions']:,} questions{partial}"
+
+
 def serving(result: Result) -> str:
     return "Serving on {url}, with docs at {url}/docs. Ctrl+C stops it.".format(**result)
 
@@ -73,17 +116,13 @@ def _accuracy(scores: Result) -> str:
 
 
 def report(result: Result) -> Group:
-    partial = ", partial" if result["partial"] else ""
     rows: list[tuple[str, object]] = [("Accuracy", _accuracy(result))]
     if "deviation" in result:
         rows += [(f"  fold {each['fold']}", _accuracy(each)) for each in result["folds"]]
         rows.append(("  deviation", result["deviation"]))
     rows += [(f"  {name}", f"{value:.2f}") for name, value in result.get("categories", {}).items()]
     rows += [
-        (
-            "Data",
-            f"{result['dataset']} {result['split']}, {result['questions']:,} questions{partial}",
-        ),
+        ("Data", _data_line(result)),
         ("Rule", result["rule"]),
     ]
     files = [f"Predictions: {result['predictions']}"]
@@ -93,6 +132,7 @@ def report(result: Result) -> Group:
             ("Visual input", result["visual_input"]),
             ("Graph", graph),
             ("Seed", result["seed"]),
+            ("Calibration error", result["calibration_error"]),
         ]
         files.append(f"Run: {result['run']}")
     return Group(_table(*rows), *files)
@@ -126,5 +166,5 @@ def demo(result: Result) -> Group:
         f"Objects: {', '.join(result['objects'])}",
     ]
     for asked in result["questions"]:
-        parts += [f"\nQ: {asked['question']}", paths(asked), f"A: {asked['answer']}"]
+        parts += [f"\n{asked['question']}", answer(asked)]
     return Group(*parts, "\nNext, with the real graph:", *(f"  {line}" for line in result["next"]))

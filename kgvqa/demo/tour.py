@@ -13,10 +13,9 @@ from kgvqa import vision
 from kgvqa.console import say
 from kgvqa.demo.starter import generated_dataset, starter_graph
 from kgvqa.engine import Engine
-from kgvqa.training import new_preparer, train_run
+from kgvqa.training import prepare, train_run
 from kgvqa.workspace import Workspace
 from supervqa.metrics import FVQA_RULE
-from supervqa.run import Run
 from supervqa.settings import PRESETS
 
 QUESTIONS = ("Which object would you use to stir in sugar?", "What could I drink tea from?")
@@ -27,6 +26,7 @@ SMALL_MODEL = (
     "epochs=5",
     "learning_rate=0.003",
     "batch_size=32",
+    "calibrate=false",
 )
 
 
@@ -38,31 +38,25 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
         workspace.graph_store.publish(graph)
 
     photo = Path(str(files("skimage") / "data" / "coffee.png"))
-    say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0), and the paths to them")
+    say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0)")
     [picture] = vision.detect([photo])
-    labels = list(picture.detections.confident_labels())
-    with Engine(workspace, cache_texts=True) as engine:
-        found = [engine.paths(question, labels=labels, k=5) for question in QUESTIONS]
 
     say("3/3 Training a small SUPER on questions generated from the graph")
     dataset = generated_dataset(graph)
     settings = PRESETS["default"].changed(SMALL_MODEL)
-    preparer = new_preparer(workspace, dataset, settings)
-    run = Run.load(train_run(preparer, dataset, dataset.questions, FVQA_RULE, settings, "small"))
-    asked = [(question, "photo") for question in QUESTIONS]
-    answers = run.predict(preparer.examples(asked, {"photo": picture}))
+    prepared = prepare(workspace, dataset, settings)
+    run = train_run(prepared, dataset.questions, FVQA_RULE, settings, "small")
+    with Engine(workspace, run=run, cache_texts=True) as engine:
+        answers = [engine.ask(question, image=photo).to_json() for question in QUESTIONS]
     command = _command()
     return {
         "graph": asdict(graph.info),
         "photo": str(photo),
-        "objects": labels,
-        "questions": [
-            {"question": question, "answer": best[0].display, **retrieved.to_json()}
-            for question, best, retrieved in zip(QUESTIONS, answers, found, strict=True)
-        ],
+        "objects": list(picture.detections.confident_labels()),
+        "questions": [{"question": q, **a} for q, a in zip(QUESTIONS, answers, strict=True)],
         "next": [
             f"{command} ingest conceptnet",
-            f'{command} paths --question "What is this animal known for?" --image PHOTO.jpg',
+            f'{command} ask --question "What is this animal known for?" --image PHOTO.jpg',
             f"{command} train --dataset fvqa",
         ],
     }

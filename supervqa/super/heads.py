@@ -1,4 +1,9 @@
-"""From the routed memory to a score for each answer. S is the head's width, I its items."""
+"""From the routed memory to a score for each answer.
+
+S is the head's width, and L the A training answers followed by the question's C candidates.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -7,12 +12,20 @@ from torch.nn import functional as F
 from supervqa.batch import Batch
 from supervqa.masking import zero_padding
 from supervqa.settings import ModelSettings, Shapes
+from supervqa.super.weighing import NEVER, Voter, Weigher, nearest_votes
 
 _STATE_WIDTH = 1024
 # Pretrained vectors enter longer than the network's own, which is the quicker to overfit.
 _TEXT_LENGTH, _FUSED_LENGTH = 10, 3
-# Direct votes have to grow large. Scaled up, they get there before the rest can memorise.
-_VOTE_GAIN = 10
+_READER_SHARE = 0.6
+
+
+class Scores(NamedTuple):
+    logits_BL: Tensor
+    experts: tuple[Tensor, ...]
+    """The logits that training holds to the targets, each by itself."""
+    support_BP2: Tensor | None = None
+    """What each path adds to its middle concept and to its image entity."""
 
 
 class ClassifierHead(nn.Module):
@@ -22,87 +35,81 @@ class ClassifierHead(nn.Module):
         super().__init__()
         self.classify = nn.Linear(settings.width, shapes.answers, bias=False)
 
-    def forward(self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch) -> Tensor:
-        logits_BA: Tensor = self.classify(fused_BD)
-        return logits_BA
+    def forward(self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch) -> Scores:
+        logits_BA = self.classify(fused_BD)
+        return Scores(logits_BA, (logits_BA,))
 
 
 class EvidenceHead(nn.Module):
-    """Scores an answer by its text, and by the label and the path concept nearest to it."""
+    """The sum of two experts: one reads SUPER's output, and a small one weighs the evidence.
+
+    They are trained apart. Together, the reader would memorise the training answers, and leave the
+    weigher nothing to learn from.
+    """
+
+    def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
+        super().__init__()
+        self.answers_AE = nn.Buffer(torch.zeros(shapes.answers, shapes.text_width))
+        self.reader = _Reader(settings, shapes)
+        self.weigher = Weigher(settings, shapes)
+
+    def forward(self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch) -> Scores:
+        weighed_BL, support_BP2 = self.weigher(batch, self.answers_AE)
+        is_empty_BL = weighed_BL <= NEVER
+        read_BL = self.reader(fused_BD, memory_BND, batch, self.answers_AE).float()
+        logits_BL = (weighed_BL + _READER_SHARE * read_BL).masked_fill(is_empty_BL, NEVER)
+        return Scores(logits_BL, (weighed_BL, read_BL.masked_fill(is_empty_BL, NEVER)), support_BP2)
+
+
+class _Reader(nn.Module):
+    """Scores an answer by how well its text fits, and by the label that is nearest to it.
+
+    Only frequent answers have weights of their own, so what is learnt on rare ones carries over to
+    those never seen.
+    """
 
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__()
         width, text_width = settings.width, shapes.text_width
-        self.answers_AE = nn.Buffer(torch.zeros(shapes.answers, text_width))
         self.state = nn.Sequential(
             nn.Dropout(settings.dropout),
-            nn.Linear(width + 2 * text_width, _STATE_WIDTH),
+            nn.Linear(width + 3 * text_width, _STATE_WIDTH),
             nn.GELU(),
             nn.Dropout(min(2 * settings.dropout, 0.5)),
         )
-        self.classify = nn.Linear(_STATE_WIDTH, shapes.answers, bias=False)
+        self.classify = nn.Linear(_STATE_WIDTH, shapes.frequent_answers, bias=False)
         self.describe = nn.Linear(_STATE_WIDTH, text_width + 1)
-        self.regions = _Voter(settings, width, shapes.region_width - text_width + 2, concepts=1)
-        self.paths = _Voter(settings, text_width, clues=7, concepts=2) if settings.paths else None
+        self.from_memory = nn.Linear(width, Voter.WIDTH, bias=False)
+        self.from_state = nn.Linear(_STATE_WIDTH, Voter.WIDTH, bias=False)
+        self.regions = Voter(shapes.region_width - text_width + 2)
 
-    def forward(self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch) -> Tensor:
-        question_BE = batch.question_BE
-        real_BN, real_BK = batch.real_regions_BN, batch.real_paths_BK
-        E = question_BE.shape[-1]
+    def forward(
+        self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch, answers_AE: Tensor
+    ) -> Tensor:
+        assert batch.evidence
+        question_BE, real_BN = batch.question_BE, batch.real_regions_BN
+        A, E = answers_AE.shape
         regions_BNF = zero_padding(batch.regions_BNF, real_BN)
         labels_BNE = regions_BNF[..., :E]
-        gist_BE = F.normalize(labels_BNE.sum(1), dim=-1)
-        summaries = [
+        texts = question_BE, batch.evidence.topic_BE, F.normalize(labels_BNE.sum(1), dim=-1)
+        summaries = (
             _FUSED_LENGTH * F.normalize(fused_BD, dim=-1),
-            _TEXT_LENGTH * question_BE,
-            _TEXT_LENGTH * gist_BE,
-        ]
+            _TEXT_LENGTH * torch.cat(texts, -1),
+        )
         state_BS = self.state(torch.cat(summaries, -1))
         described_BE, echo_B1 = self.describe(state_BS).split(E, -1)
         expected_BE = described_BE + echo_B1 * question_BE
-        logits_BA: Tensor = expected_BE @ self.answers_AE.T + self.classify(state_BS)
+
         probes_BE2 = 2 * torch.stack([question_BE, F.normalize(expected_BE, dim=-1)], -1)
-
         memory_BND = F.layer_norm(zero_padding(memory_BND, real_BN), memory_BND.shape[-1:])
-        clues = [regions_BNF[..., E:], labels_BNE @ probes_BE2]
-        votes_BN2 = self.regions(memory_BND, torch.cat(clues, -1), state_BS)
-        logits_BA = logits_BA + self._support(labels_BNE, votes_BN2)
-        if self.paths is None:
-            return logits_BA
+        votes_BN2 = self.regions(
+            torch.cat([regions_BNF[..., E:], labels_BNE @ probes_BE2], -1),
+            self.from_memory(memory_BND) + self.from_state(state_BS)[:, None],
+        )
+        candidates_BCE = batch.evidence.candidates_BCE
+        products = labels_BNE @ answers_AE.T, labels_BNE @ candidates_BCE.mT
+        near_BL = torch.cat([nearest_votes(each, votes_BN2) for each in products], 1)
 
-        paths_BKE = zero_padding(batch.paths_BKE, real_BK)
-        concepts_BK2E = torch.where(real_BK[..., None, None], batch.path_concepts_BK2E, 0)
-        clues = [
-            paths_BKE @ probes_BE2,
-            (concepts_BK2E @ probes_BE2[:, None]).flatten(2),
-            1 / real_BK.cumsum(1).clamp(min=1)[..., None],
-        ]
-        votes_BI2 = self.paths(paths_BKE * E**0.5, torch.cat(clues, -1), state_BS)
-        return logits_BA + self._support(concepts_BK2E.flatten(1, 2), votes_BI2)
-
-    def _support(self, items_BIE: Tensor, votes_BI2: Tensor) -> Tensor:
-        """What each answer gets from its nearest item. Padding is zero, and so near to nothing."""
-        likeness_BA, nearest_BA = (items_BIE @ self.answers_AE.T).max(1)
-        near_BA = likeness_BA.relu().square()
-        if_near_BA, if_same_BA = (votes.gather(1, nearest_BA) for votes in votes_BI2.unbind(-1))
-        return if_near_BA * near_BA + if_same_BA * near_BA.square().square()
-
-
-class _Voter(nn.Module):
-    """How strongly an item's concepts speak for answers near to them, and for those they match."""
-
-    def __init__(self, settings: ModelSettings, item_width: int, clues: int, concepts: int) -> None:
-        super().__init__()
-        self.dropout = nn.Dropout(settings.dropout)
-        self.items = nn.Linear(item_width + clues, settings.width)
-        self.state = nn.Linear(_STATE_WIDTH, settings.width)
-        self.vote = nn.Linear(settings.width, 2 * concepts)
-        self.direct_vote = nn.Linear(clues, 2 * concepts)
-        nn.init.zeros_(self.direct_vote.weight)
-        nn.init.zeros_(self.direct_vote.bias)
-
-    def forward(self, items_BIX: Tensor, clues_BIC: Tensor, state_BS: Tensor) -> Tensor:
-        hidden_BID = self.items(torch.cat([self.dropout(items_BIX), clues_BIC], -1))
-        hidden_BID = self.dropout(F.gelu(hidden_BID + self.state(state_BS)[:, None]))
-        votes_BIV: Tensor = self.vote(hidden_BID) + _VOTE_GAIN * self.direct_vote(clues_BIC)
-        return votes_BIV.reshape(len(votes_BIV), -1, 2)
+        classified_BA = F.pad(self.classify(state_BS), (0, A - self.classify.out_features))
+        fits_BC = (candidates_BCE @ expected_BE[..., None])[..., 0]
+        return torch.cat([expected_BE @ answers_AE.T + classified_BA, fits_BC], 1) + near_BL

@@ -22,15 +22,17 @@ class SuperLayer(nn.Module):
         super().__init__()
         self.settings = settings
         width = settings.width
-        self.focal = FocalContext(settings)
-        self.reduction = GlobalReduction(settings)
-        self.semantic = LocalSemantic(settings)
-        self.knowledge = Knowledge(settings) if settings.paths else None
-        count = 5 if self.knowledge else 4
-        self.routers = nn.ModuleList(nn.Linear(width, count, bias=False) for _ in range(count))
-        self.update, self.reset, self.recall, self.absorb = (
-            Projection(width, width) for _ in range(4)
-        )
+        self.focal = FocalContext(settings) if settings.focal_context else None
+        self.reduction = GlobalReduction(settings) if settings.global_reduction else None
+        self.semantic = LocalSemantic(settings) if settings.local_semantic else None
+        self.knowledge = Knowledge(settings) if "knowledge" in settings.modules else None
+        count = len(settings.modules)
+        if settings.router == "learned":
+            self.routers = nn.ModuleList(nn.Linear(width, count, bias=False) for _ in range(count))
+        if settings.memory:
+            self.update, self.reset, self.recall, self.absorb = (
+                Projection(width, width) for _ in range(4)
+            )
 
     def forward(
         self,
@@ -41,30 +43,41 @@ class SuperLayer(nn.Module):
         real_BK: Tensor,
     ) -> Tensor:
         """Return the memory after the last iteration. Its padded rows mean nothing."""
-        modules: list[BoundModule] = [
-            self.focal.bind(real_BN),
-            lambda x_BND: x_BND,
-            self.reduction.bind(question),
-            self.semantic.bind(question),
+        bound: list[BoundModule | None] = [
+            self.focal.bind(real_BN) if self.focal else None,
+            (lambda x_BND: x_BND) if self.settings.identity else None,
+            self.reduction.bind(question) if self.reduction else None,
+            self.semantic.bind(question) if self.semantic else None,
+            self.knowledge.bind(paths_BKD, real_BK) if self.knowledge else None,
         ]
-        if self.knowledge:
-            modules.append(self.knowledge.bind(paths_BKD, real_BK))
+        modules = [module for module in bound if module]
         mean_B1N = mean_weights(real_BN, regions_BND.dtype)
         inputs = [regions_BND] * len(modules)
         memory_BND = question.pooled_B1D.to(regions_BND.dtype).expand_as(regions_BND)
-        priors_BMN = torch.zeros((), device=regions_BND.device)
+        priors_BMN = torch.zeros(
+            len(real_BN), len(modules), real_BN.shape[1], device=real_BN.device
+        )
         for _ in range(self.settings.iterations):
             inputs = self._route(modules, inputs, mean_B1N)
-            priors_BMN = priors_BMN + self._agreement(inputs, memory_BND)
+            if self.settings.gating:
+                priors_BMN = priors_BMN + self._agreement(inputs, memory_BND)
             agreed_BND = weighted_sum(self._coupling(priors_BMN, real_BN), inputs)
             memory_BND = self._reactivate(memory_BND, agreed_BND)
         return memory_BND
 
+    def _gates(self, inputs: list[Tensor], mean_B1N: Tensor) -> Tensor:
+        shape = len(mean_B1N), len(inputs), len(inputs)
+        if self.settings.router == "none":
+            return mean_B1N.new_ones(shape)
+        if self.settings.router == "random":
+            return mean_B1N.new_empty(shape).uniform_()
+        logits = [router(mean_B1N @ x) for router, x in zip(self.routers, inputs, strict=True)]
+        return torch.cat(logits, 1).sigmoid()
+
     def _route(
         self, modules: list[BoundModule], inputs: list[Tensor], mean_B1N: Tensor
     ) -> list[Tensor]:
-        logits = [router(mean_B1N @ x) for router, x in zip(self.routers, inputs, strict=True)]
-        gates_BMM = torch.cat(logits, 1).sigmoid()
+        gates_BMM = self._gates(inputs, mean_B1N)
         if self.settings.normalised_gates:
             gates_BMM = gates_BMM * (2 / len(modules))
         outputs = [module(x) for module, x in zip(modules, inputs, strict=True)]
@@ -83,6 +96,8 @@ class SuperLayer(nn.Module):
         return masked_softmax(priors_BMN, real_BN[:, None])
 
     def _reactivate(self, memory_BND: Tensor, agreed_BND: Tensor) -> Tensor:
+        if not self.settings.memory:
+            return agreed_BND
         difference_BND = agreed_BND - memory_BND
         recalled_BND = self.recall(self.reset(difference_BND).sigmoid() * memory_BND)
         candidate_BND = recalled_BND + self.absorb(agreed_BND)

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from supervqa.batch import Batch
+from supervqa.examples import Examples, Targets
 from supervqa.linear import Projection
 from supervqa.masking import mean_weights, zero_padding
 from supervqa.settings import ModelSettings, Shapes
-from supervqa.super.heads import ClassifierHead, EvidenceHead
+from supervqa.super.heads import ClassifierHead, EvidenceHead, Scores
 from supervqa.super.layer import SuperLayer
 from supervqa.super.question import QuestionEncoder
 
@@ -19,8 +20,9 @@ class Super(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         self.regions = Projection(shapes.region_width, settings.width)
         self.question = QuestionEncoder(settings, shapes.text_width)
-        self.paths = Projection(shapes.text_width, settings.width) if settings.paths else None
-        self.layer = SuperLayer(settings)
+        reads_paths = settings.iterations and "knowledge" in settings.modules
+        self.paths = Projection(shapes.path_width, settings.width) if reads_paths else None
+        self.layer = SuperLayer(settings) if settings.iterations else None
         self.from_memory = Projection(settings.width, settings.width)
         self.from_question = Projection(settings.width, settings.width)
         head = EvidenceHead if settings.answer_head == "evidence" else ClassifierHead
@@ -30,22 +32,29 @@ class Super(nn.Module):
         scale_F[: shapes.text_width] = shapes.text_width**0.5
         self.region_scale_F = nn.Buffer(scale_F, persistent=False)
 
-    def set_answer_vectors(self, answers_AE: Tensor) -> None:
+    def remember(self, examples: Examples, targets: Targets) -> None:
+        """Give the head what it keeps of the training data."""
         if isinstance(self.head, EvidenceHead):
-            self.head.answers_AE.copy_(answers_AE)
+            self.head.answers_AE.copy_(targets.answers_AE)
+            self.head.weigher.precedents.remember(examples, targets)
 
     def forward(self, batch: Batch) -> Tensor:
-        """Return a logit for each answer, [B, A]."""
+        """Return a logit for each of the A answers, and with evidence, for C candidates more."""
+        return self.scores(batch).logits_BL
+
+    def scores(self, batch: Batch) -> Scores:
         real_BN, real_BK = batch.real_regions_BN, batch.real_paths_BK
         scale = self.text_width**0.5
         regions_BNF = zero_padding(batch.regions_BNF, real_BN).mul_(self.region_scale_F)
         question = self.question(self.dropout(batch.words_BLE * scale), batch.real_words_BL)
         paths_BKD = batch.paths_BKE
         if self.paths:
-            paths_BKD = self.paths(self.dropout(zero_padding(batch.paths_BKE, real_BK) * scale))
-        regions_BND = self.regions(self.dropout(regions_BNF))
-        memory_BND = self.layer(regions_BND, real_BN, question, paths_BKD, real_BK)
+            paths_BKE = zero_padding(batch.paths_BKE, real_BK) * self.paths.in_features**0.5
+            paths_BKD = self.paths(self.dropout(paths_BKE))
+        memory_BND = self.regions(self.dropout(regions_BNF))
+        if self.layer:
+            memory_BND = self.layer(memory_BND, real_BN, question, paths_BKD, real_BK)
         pooled_B1D = mean_weights(real_BN, memory_BND.dtype) @ memory_BND
         fused_B1D = self.from_memory(pooled_B1D) + self.from_question(question.pooled_B1D)
-        logits_BA: Tensor = self.head(fused_B1D[:, 0], memory_BND, batch)
-        return logits_BA
+        scores: Scores = self.head(fused_B1D[:, 0], memory_BND, batch)
+        return scores

@@ -1,0 +1,28 @@
+"""A data set of the workspace, as `ask` would be given it."""
+
+from ingest.detections import DetectedObject, Detections, Picture
+from kgvqa import pretrained
+from kgvqa.cases import Investigator
+from kgvqa.catalogue import load_dataset
+from kgvqa.workspace import Workspace
+from retrieval.retriever import Retriever
+
+WORKSPACE = Workspace.from_environment()
+TEXT = pretrained.text_encoder(pretrained.text_model_name())
+INVESTIGATOR = Investigator(Retriever(WORKSPACE.graph_store.open(), TEXT))
+
+
+def labels_only(picture):
+    objects = [DetectedObject(label=label) for label in picture.detections.confident_labels()]
+    return Picture(detections=Detections(objects=objects))
+
+
+def questions_of(name, split=None):
+    """Each question with its picture."""
+    dataset = load_dataset(WORKSPACE, name)
+    questions = dataset.available(split) if split else dataset.questions
+    return [(question, dataset.pictures[question.image]) for question in questions]
+
+
+def cases_of(asked):
+    return [case for case, _ in INVESTIGATOR.cases([(q.text, p.detections) for q, p in asked])]

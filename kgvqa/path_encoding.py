@@ -1,0 +1,71 @@
+"""The workspace's pretrained graph encoder. PyTorch Geometric is imported only if it is used."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from safetensors.torch import load, save
+
+from kg.files import staged
+from kg.paths import GraphPath
+from kgvqa import pretrained
+from kgvqa.console import progress
+from kgvqa.workspace import Workspace
+from retrieval.cache import digest
+from retrieval.retriever import Retriever
+from retrieval.text import Floats
+from supervqa.run import PATH_ENCODER
+
+VERSION = 1
+"""Part of the cache key. Raise it with any change to the network or its training."""
+
+
+def pretrained_folder(workspace: Workspace, retriever: Retriever) -> Path:
+    graph, text = retriever.graph, retriever.text
+    folder = workspace.cache / "encoders" / digest(VERSION, graph.info.version, text.identity)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            from retrieval.link_prediction import Links, evaluate, pretrain
+
+            links = Links.of(graph, text, progress)
+            model, text_only = (
+                pretrain(links, uses_graph, progress) for uses_graph in (True, False)
+            )
+            report = {
+                "concepts": graph.info.concepts,
+                "edges": graph.info.edges,
+                "held_out_edges": len(links.held_out_Z3) // 2,
+                "graph_encoder": evaluate(model, links),
+                "text_only": evaluate(text_only, links),
+            }
+            with staged(folder) as staging:
+                (staging / PATH_ENCODER).write_bytes(save(model.state_dict()))
+                (staging / "report.json").write_text(json.dumps(report))
+    return folder
+
+
+def pretraining_report(workspace: Workspace) -> dict[str, Any]:
+    with closing(workspace.graph_store.open()) as graph:
+        text = pretrained.text_encoder(pretrained.text_model_name())
+        folder = pretrained_folder(workspace, Retriever(graph, text))
+    report: dict[str, Any] = json.loads((folder / "report.json").read_bytes())
+    return report | {"encoder": str(folder / PATH_ENCODER)}
+
+
+class GraphPathEncoder:
+    def __init__(self, retriever: Retriever, weights: bytes) -> None:
+        from retrieval.graph_encoder import GraphEncoder
+
+        self.weights = weights
+        self.identity = hashlib.sha256(weights).hexdigest()
+        self._retriever = retriever
+        state = load(weights)
+        self._model = GraphEncoder(state["own.weight"].shape[1]).eval()
+        self._model.load_state_dict(state)
+
+    def __call__(self, paths: Sequence[GraphPath]) -> Floats:
+        return self._model.path_vectors(paths, self._retriever.graph, self._retriever.text)

@@ -1,0 +1,46 @@
+"""Scores for candidate answers from their evidence alone, for when there is no trained run.
+
+A candidate's score is a weighted sum of its clues, plus log(1 + sum of exp(vote)) over its paths.
+`benchmarks/fit_untrained.py` chooses the weights.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from retrieval.evidence import CANDIDATE_CLUES, PATH_CLUES, Evidence
+from retrieval.text import Floats
+
+_WEIGHTS = json.loads(Path(__file__).with_suffix(".json").read_bytes())
+_CANDIDATE_X = np.array([_WEIGHTS["candidate"][clue] for clue in CANDIDATE_CLUES], np.float32)
+_PATH_Y2 = np.array([_WEIGHTS["path"][clue] for clue in PATH_CLUES], np.float32)
+_RULE_COLUMNS = [PATH_CLUES.index(clue) for clue in ("asks_about", "middle_named", "fact_asked")]
+_VOTE_2 = np.array(_WEIGHTS["vote"], np.float32)
+
+
+def may_answer(evidence: Evidence) -> NDArray[np.bool_]:
+    """Which of each path's two ends it speaks for.
+
+    "What is this used for?" is not answered by the thing itself or by one of its own words, and
+    only by a fact of that relation if there is one.
+    """
+    asks_about, middle_named, fact_asked = evidence.path_clues_PY[:, _RULE_COLUMNS].T > 0
+    for_middle = ~(asks_about & middle_named)
+    if (for_middle & fact_asked).any():
+        for_middle &= fact_asked
+    return np.stack([for_middle, ~asks_about], -1)
+
+
+def judge(evidence: Evidence) -> tuple[Floats, Floats]:
+    """Each candidate's probability, and each path's support for its middle and for its entity.
+
+    What the probabilities lack to one is the chance that no supported candidate is right.
+    """
+    support_P2 = np.exp(evidence.path_clues_PY @ _PATH_Y2 + _VOTE_2) * may_answer(evidence)
+    totals_C = np.bincount(evidence.ends_P2.ravel(), support_P2.ravel(), len(evidence.candidates))
+    scores_C = evidence.candidate_clues_CX @ _CANDIDATE_X + np.log1p(totals_C)
+    scores_C[totals_C == 0] = -np.inf
+    return softmax(np.append(scores_C, _WEIGHTS["none"]))[:-1], support_P2

@@ -1,0 +1,81 @@
+"""What was answered to the most similar training questions.
+
+M precedents with up to S answers each. Each of V views mixes the likeness of the questions, of
+their topics and of their pictures in its own way, and keeps the K nearest.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from supervqa.batch import Batch
+from supervqa.examples import Examples, Targets
+from supervqa.masking import zero_padding
+from supervqa.settings import Shapes
+
+MAX_PRECEDENTS = 20_000
+
+_NEAREST = 64
+# Parameters are kept at a tenth of their size, so that they move ten times as fast.
+_GAIN = 10
+_FIRST_MIXES = ((2.0, 0.0, 0.0), (1.0, 0.0, 1.0), (0.6, 0.5, 0.5))
+_FIRST_THRESHOLDS = 1.3, 1.1, 0.7
+
+
+def _keys(batch: Batch) -> Tensor:
+    assert batch.evidence
+    evidence = batch.evidence
+    seen_BCE = zero_padding(evidence.candidates_BCE, evidence.seen_BC)
+    gist_BE = F.normalize((evidence.confidence_BC[:, None] @ seen_BCE)[:, 0], dim=-1)
+    return torch.stack([batch.question_BE, evidence.topic_BE, gist_BE.to(seen_BCE.dtype)])
+
+
+class Precedents(nn.Module):
+    VIEWS = len(_FIRST_MIXES)
+
+    def __init__(self, shapes: Shapes) -> None:
+        super().__init__()
+        size = shapes.precedents, shapes.answers_each
+        self.keys_3ME = nn.Buffer(torch.zeros(3, size[0], shapes.text_width))
+        self.pictures_M = nn.Buffer(torch.zeros(size[0], dtype=torch.long))
+        self.slots_MS = nn.Buffer(torch.zeros(size, dtype=torch.long))
+        self.scores_MS = nn.Buffer(torch.zeros(size))
+        self.log_totals_A = nn.Buffer(torch.zeros(shapes.answers))
+        self.mixes_V3 = nn.Parameter(torch.tensor(_FIRST_MIXES))
+        self.thresholds_V = nn.Parameter(torch.tensor(_FIRST_THRESHOLDS))
+        self.shares_V = nn.Parameter(torch.full((self.VIEWS,), 0.04))
+        self.commonness = nn.Parameter(torch.zeros(()))
+
+    @torch.no_grad()
+    def remember(self, examples: Examples, targets: Targets) -> None:
+        rows_M = torch.randperm(len(examples))[: len(self.pictures_M)]
+        self.keys_3ME.copy_(torch.cat([_keys(examples.batch(r)) for r in rows_M.split(256)], 1))
+        self.pictures_M.copy_(examples.picture_Q[rows_M])
+        is_known_MS = targets.slot_QS[rows_M] < len(self.log_totals_A)
+        self.slots_MS.copy_(targets.slot_QS[rows_M] * is_known_MS)
+        self.scores_MS.copy_(targets.score_QS[rows_M] * is_known_MS)
+        totals_A = self.slots_MS.flatten().bincount(
+            self.scores_MS.flatten(), len(self.log_totals_A)
+        )
+        self.log_totals_A.copy_(totals_A.clamp(min=1).log())
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """A score for each training answer, [B, A], and what each view found, [B, V, A]."""
+        assert batch.evidence
+        likeness_B3M = (_keys(batch) @ self.keys_3ME.mT).transpose(0, 1).to(self.mixes_V3.dtype)
+        with torch.autocast(likeness_B3M.device.type, enabled=False):
+            mixed_BVM = self.mixes_V3 @ likeness_B3M
+        if self.training:
+            # A new question will find neither itself nor its picture here.
+            own_BM = batch.evidence.picture_B[:, None] == self.pictures_M
+            mixed_BVM = mixed_BVM.masked_fill(own_BM[:, None], -torch.inf)
+        mixed_BVK, nearest_BVK = mixed_BVM.topk(min(_NEAREST, len(self.pictures_M)), sorted=False)
+        weights_BVK = (_GAIN * (mixed_BVK - self.thresholds_V[:, None])).clamp(max=30).exp()
+        votes_BVKS = weights_BVK[..., None] * self.scores_MS[nearest_BVK]
+        views_BVA = weights_BVK.new_zeros(*weights_BVK.shape[:2], len(self.log_totals_A))
+        slots_BVI = self.slots_MS[nearest_BVK].flatten(2)
+        views_BVA = views_BVA.scatter_add(2, slots_BVI, votes_BVKS.flatten(2)).log1p()
+        scores_BA = (self.shares_V[:, None] * views_BVA).sum(
+            1
+        ) + self.commonness * self.log_totals_A
+        return _GAIN * scores_BA, views_BVA

@@ -1,0 +1,110 @@
+"""Scores from evidence alone: a candidate's clues, its paths, and like training questions.
+
+L is the A training answers followed by the C candidates, I some items, and D a voter's width.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from supervqa.batch import Batch, Evidence
+from supervqa.masking import zero_padding
+from supervqa.settings import ModelSettings, Shapes
+from supervqa.super.precedents import Precedents
+
+NEVER = -1e4
+"""The logit of a place that no answer has."""
+
+_MOST_SEEN = 32
+_RELATION_KINDS = 48
+# Direct votes have to grow large. Scaled up, they get there in the few steps of a small data set.
+_VOTE_GAIN, _CLUE_GAIN, _QUESTION_GAIN = 10, 3, 5
+
+
+class Voter(nn.Module):
+    """Two votes for each item, from its clues and their context."""
+
+    WIDTH = 48
+
+    def __init__(self, clues: int) -> None:
+        super().__init__()
+        self.clues = nn.Linear(clues, self.WIDTH)
+        self.vote = nn.Linear(self.WIDTH, 2, bias=False)
+        self.direct_vote = nn.Linear(clues, 2)
+        nn.init.zeros_(self.direct_vote.weight)
+        nn.init.zeros_(self.direct_vote.bias)
+
+    def forward(self, clues_BIX: Tensor, context_BID: Tensor) -> Tensor:
+        hidden_BID = F.gelu(self.clues(_CLUE_GAIN * clues_BIX) + context_BID)
+        votes_BI2: Tensor = self.vote(hidden_BID) + _VOTE_GAIN * self.direct_vote(clues_BIX)
+        return votes_BI2
+
+
+def nearest_votes(likeness_BIA: Tensor, votes_BI2: Tensor) -> Tensor:
+    """What each answer gets from its nearest item: one vote if near, and one if the same."""
+    likeness_BA, nearest_BA = likeness_BIA.max(1)
+    near_BA = likeness_BA.relu().square()
+    if_near_BA, if_same_BA = (votes.gather(1, nearest_BA) for votes in votes_BI2.unbind(-1))
+    return if_near_BA * near_BA + if_same_BA * near_BA.square()
+
+
+class Weigher(nn.Module):
+    def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(settings.dropout)
+        self.precedents = Precedents(shapes)
+        self.candidates = Voter(shapes.candidate_clues + Precedents.VIEWS)
+        self.context = nn.Linear(shapes.text_width, Voter.WIDTH, bias=False)
+        self.paths = _PathVoter(shapes) if settings.paths else None
+
+    def forward(self, batch: Batch, answers_AE: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The logits, and each path's support for the two ends of its last fact."""
+        assert batch.evidence
+        evidence = batch.evidence
+        real_BC, slots_BC = evidence.real_candidates_BC, evidence.slots_BC
+        after_answers = 0, real_BC.shape[1]
+        question_BE = self.dropout(_QUESTION_GAIN * batch.question_BE)
+        recalled_BA, views_BVA = self.precedents(batch)
+        views_BVC = F.pad(views_BVA, after_answers).take_along_dim(slots_BC[:, None], 2)
+        clues_BCX = torch.cat([evidence.candidate_clues_BCX, views_BVC.mT / _CLUE_GAIN], -1)
+        votes_BC2 = self.candidates(clues_BCX, self.context(question_BE)[:, None])
+        own_BC, if_near_BC = votes_BC2.to(recalled_BA.dtype).unbind(-1)
+        support_BP2 = None
+        if self.paths:
+            support_BP2 = self.paths(evidence, question_BE).to(own_BC.dtype)
+            ends_BI = evidence.ends_BP2.flatten(1)
+            # So a path can only add to the score of the concepts that it names.
+            totals_BC = torch.zeros_like(own_BC).scatter_add(1, ends_BI, support_BP2.flatten(1))
+            own_BC = own_BC + totals_BC.log1p()
+
+        # An answer that is no candidate shares in the evidence of the nearest thing that is seen.
+        seen_BIE = zero_padding(
+            evidence.candidates_BCE[:, :_MOST_SEEN], evidence.seen_BC[:, :_MOST_SEEN]
+        )
+        near_BA = nearest_votes(seen_BIE @ answers_AE.T, torch.stack([if_near_BC, own_BC], -1))
+        near_BL = F.pad(near_BA, after_answers, value=NEVER)
+        # Two spellings of an answer have one place, which takes the better of their scores.
+        best_BL = torch.full_like(near_BL, NEVER).scatter_reduce(
+            1, slots_BC, own_BC.masked_fill(~real_BC, NEVER), "amax"
+        )
+        weighed_BL = torch.where(best_BL > NEVER, best_BL, near_BL)
+        return weighed_BL + F.pad(recalled_BA, after_answers), support_BP2
+
+
+class _PathVoter(nn.Module):
+    def __init__(self, shapes: Shapes) -> None:
+        super().__init__()
+        self.voter = Voter(shapes.path_clues)
+        self.context = nn.Linear(shapes.text_width, Voter.WIDTH, bias=False)
+        self.first, self.last = (nn.Embedding(_RELATION_KINDS, Voter.WIDTH) for _ in range(2))
+        self.implied = nn.Linear(shapes.text_width, _RELATION_KINDS)
+        for parameter in (self.first.weight, self.last.weight, *self.implied.parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, evidence: Evidence, question_BE: Tensor) -> Tensor:
+        first_BP, last_BP = evidence.relations_BP2.unbind(-1)
+        context_BPD = self.context(question_BE)[:, None] + self.first(first_BP) + self.last(last_BP)
+        implied_BP = self.implied(question_BE).gather(1, last_BP)
+        votes_BP2 = self.voter(evidence.path_clues_BPY, context_BPD) + implied_BP[..., None]
+        support_BP2: Tensor = (votes_BP2.float() - 1).clamp(max=30).exp()
+        return support_BP2 * (last_BP > 0)[..., None]
