@@ -27,7 +27,7 @@ class Neighbourhood:
 
     concept: str
     concept_id: int
-    pieces: list[int]
+    pieces: tuple[int, ...]
     neighbours: NDArray[np.object_]
     ids: NDArray[np.intp]
     relations: NDArray[np.uint8]

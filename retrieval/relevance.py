@@ -58,7 +58,7 @@ class RelevanceModel:
         self._pieces = _rounded(pieces - pieces.mean(0))
         self._relations = _rounded(text.encode([r.wording for r in RELATIONS.values()]))
 
-    def pieces(self, concepts: Sequence[str]) -> list[list[int]]:
+    def pieces(self, concepts: Sequence[str]) -> list[tuple[int, ...]]:
         return self._text.pieces([spoken(concept) for concept in concepts])
 
     def composition(self, concepts: Sequence[str]) -> csr_array:

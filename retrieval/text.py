@@ -58,9 +58,10 @@ class TextEncoder:
         )
         return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1).astype(np.float32)
 
-    def pieces(self, texts: Sequence[str]) -> list[list[int]]:
+    def pieces(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
+        # The garbage collector soon stops following a tuple of numbers, but never a list.
+        return [tuple(encoding.ids) for encoding in encodings]
 
     def piece_vectors(self) -> Floats:
         """The vector of each word piece of the model's vocabulary, read as a whole text."""
