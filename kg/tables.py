@@ -66,3 +66,8 @@ class GraphTables:
             relations={name: counts.get(name, 0) for name in sorted(RELATION_NAMES)},
         )
         return cls(concepts, edges, info)
+
+    def numbered_edges(self) -> pl.DataFrame:
+        """`edges`, with each head and tail as its concept's id."""
+        names = pl.Enum(self.concepts["name"])
+        return self.edges.with_columns(pl.col("head", "tail").cast(names).to_physical())

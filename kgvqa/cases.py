@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ingest.detections import Detections
+from ingest.detections import CONFIDENT_OBJECT, Detections
 from kg.paths import spoken
 from kgvqa.regions import CAPTION, OBJECT, SCENE, items_of
 from retrieval.cache import Cache
@@ -79,7 +79,7 @@ class Investigator:
         return {
             name: seen[name]
             for rank, name in enumerate(surest)
-            if rank < MAX_SEEN or seen[name].confidence >= 0.5
+            if rank < MAX_SEEN or seen[name].confidence >= CONFIDENT_OBJECT
         }
 
     def _named(self, detections: Detections) -> Iterator[tuple[str, Sighting]]:

@@ -1,6 +1,7 @@
 """A trained run as the judge of a question's evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class RunJudge:
         self._features = feature_width_of(run, vision.extractor())
         weights = run.path_encoder
         encoder = GraphPathEncoder(retriever, weights) if retriever and weights else None
-        self.preparer = Preparer(text, run.settings.model, self._features, encoder)
+        self._preparer = Preparer(text, run.settings.model, self._features, encoder)
 
     def __call__(
         self, pictures: Sequence[Picture], cases: Sequence[Case], evidence: Sequence[Evidence]
@@ -36,23 +37,28 @@ class RunJudge:
         if self._features and any(picture.features is None for picture in pictures):
             raise KgvqaError("This run reads the detector's features. Give an image, not labels.")
         asked = [(case.question, picture) for case, picture in zip(cases, pictures, strict=True)]
-        examples = self.preparer.examples(asked, zip(cases, evidence, strict=True))
+        examples = self._preparer.examples(asked, zip(cases, evidence, strict=True))
         predictions = self._run.predict(examples, count=2 * (1 + RUNNERS_UP))
+        answers = (prediction.answers[0].display for prediction in predictions)
+        texts = list(dict.fromkeys(chain(answers, *(each.candidates for each in evidence))))
+        vectors = dict(zip(texts, self._text.encode(texts), strict=True))
         return [
-            Verdict(_distinct(prediction), self._support(prediction, each))
+            Verdict(_distinct(prediction), _support(prediction, each, vectors))
             for prediction, each in zip(predictions, evidence, strict=True)
         ]
 
-    def _support(self, prediction: Prediction, evidence: Evidence) -> Floats:
-        vectors = self._text.encode([prediction.answers[0].display, *evidence.candidates])
-        likeness_C = vectors[1:] @ vectors[0]
-        is_meant_C = likeness_C >= likeness_C.max(initial=_SAME_THING) - 1e-3
-        count = len(evidence.ends_P2)
-        # The paper's head does not weigh paths one by one, so they keep their order.
-        by_rank_P1 = 1 / np.arange(1, count + 1)[:, None]
-        support_P2 = by_rank_P1 if prediction.support_P2 is None else prediction.support_P2[:count]
-        support_P: Floats = (is_meant_C[evidence.ends_P2] * np.asarray(support_P2)).sum(1)
-        return support_P
+
+def _support(prediction: Prediction, evidence: Evidence, vectors: Mapping[str, Floats]) -> Floats:
+    texts = prediction.answers[0].display, *evidence.candidates
+    vectors_TE = np.stack([vectors[text] for text in texts])
+    likeness_C = vectors_TE[1:] @ vectors_TE[0]
+    is_meant_C = likeness_C >= likeness_C.max(initial=_SAME_THING) - 1e-3
+    count = len(evidence.ends_P2)
+    # The paper's head does not weigh paths one by one, so they keep their order.
+    by_rank_P1 = 1 / np.arange(1, count + 1)[:, None]
+    support_P2 = by_rank_P1 if prediction.support_P2 is None else prediction.support_P2[:count]
+    support_P: Floats = (is_meant_C[evidence.ends_P2] * np.asarray(support_P2)).sum(1)
+    return support_P
 
 
 def _distinct(prediction: Prediction) -> list[Guess]:

@@ -37,7 +37,7 @@ class Links(NamedTuple):
     def of(cls, graph: Graph, text: TextEncoder, progress: Progress) -> Self:
         tables = GraphTables.from_facts(all_facts(graph), graph.info.source)
         names = tables.concepts["name"]
-        edges = tables.edges.with_columns(pl.col("head", "tail").cast(pl.Enum(names)).to_physical())
+        edges = tables.numbered_edges()
         ends = pl.concat(
             edges.with_columns(forward=forward).select("weight", concept=a, kind=KIND, neighbour=b)
             for forward, a, b in ((True, "head", "tail"), (False, "tail", "head"))

@@ -138,8 +138,7 @@ class _Writer:
             if summary.counters.relationships_created != len(rows):
                 raise UnavailableError("Concepts were deleted during the ingest. Run it again.")
 
-        ends = pl.col("head", "tail")
-        edges = tables.edges.with_columns(ends.cast(pl.Enum(tables.concepts["name"])).to_physical())
+        edges = tables.numbered_edges()
         # Each edge goes with its quieter end. That node's records are then written once, and
         # transactions share little but hubs, which Neo4j does not lock exclusively.
         ranks = tables.concepts["degree"].rank("ordinal")
