@@ -16,8 +16,9 @@ from statistics import fmean
 
 import answer_data
 
-from kgvqa.answering import answer, by_evidence_alone, cited
+from kgvqa.answering import EvidenceJudge, answer, cited
 from kgvqa.run_judge import RunJudge
+from kgvqa.sight import Sight
 from retrieval.evidence import weigh
 from supervqa.metrics import calibration_error, fvqa_score
 from supervqa.run import Run
@@ -88,7 +89,12 @@ def faithfulness(asked, judge):
 def main(run=None):
     tested = answer_data.questions_of("fvqa", "test0")
     asked = tested if run else answer_data.questions_of("fvqa")
-    judge = RunJudge(Run.load(Path(run)), answer_data.TEXT, None) if run else by_evidence_alone
+    tagger = Sight(answer_data.WORKSPACE.graph_store).tagger
+    judge = (
+        RunJudge(Run.load(Path(run)), answer_data.TEXT, None, tagger)
+        if run
+        else EvidenceJudge(tagger)
+    )
     figures = {
         "detections": scores(asked, judge),
         "labels": scores([(q, answer_data.labels_only(picture)) for q, picture in asked], judge),

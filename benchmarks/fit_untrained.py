@@ -37,7 +37,7 @@ def main():
     asked = fvqa + [(question, answer_data.labels_only(picture)) for question, picture in fvqa]
     asked += answer_data.questions_of("okvqa", "train")[::6]
     evidence = weigh(answer_data.cases_of(asked), answer_data.TEXT)
-    candidates, clues_QCX, ends_QP2, _, path_clues_QPY = zip(*evidence, strict=True)
+    candidates, clues_QCX, ends_QP2, _, path_clues_QPY, _ = zip(*evidence, strict=True)
     clues_QCX, ends_QP2, path_clues_QPY = map(padded, (clues_QCX, ends_QP2, path_clues_QPY))
     speaks = list(map(may_answer, evidence))
     supported = [

@@ -5,6 +5,8 @@ from itertools import zip_longest
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from ingest.files import read_json_lines
@@ -15,11 +17,12 @@ CONFIDENT_SCENE = 0.2
 
 LONGEST_SIDE = 640
 MIN_SCORE = 0.3
-MAX_OBJECTS = 36
-DETECTOR_SETTINGS = f"{LONGEST_SIDE} px, top {MAX_OBJECTS} objects from score {MIN_SCORE}"
-"""Recorded with all that the detector makes."""
+MAX_OBJECTS = 35
+EXTRACTOR_SETTINGS = f"{LONGEST_SIDE} px, top {MAX_OBJECTS} objects from score {MIN_SCORE}"
+"""Recorded with all that is extracted from pixels."""
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+Box = tuple[float, float, float, float]
 Score = Annotated[float, Field(ge=0, le=1)]
 
 _LAYOUT = (
@@ -33,7 +36,7 @@ class DetectedObject(BaseModel):
 
     label: Label
     score: Score | None = None
-    box: tuple[float, float, float, float] | None = None
+    box: Box | None = None
 
 
 class Detections(BaseModel):
@@ -51,6 +54,17 @@ class Detections(BaseModel):
         if self.scene_scores and len(self.scene_scores) != len(self.scenes):
             raise ValueError("scenes and scene_scores differ in length")
         return self
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [each.box for each in self.objects if each.box]
+
+    def shares(self, box: Box) -> tuple[float, ...]:
+        """A box in shares of the picture's sides. Without its size, all its boxes stand for it."""
+        width = self.width or max(each[2] for each in self.boxes) or 1
+        height = self.height or max(each[3] for each in self.boxes) or 1
+        corners = zip(box, (width, height) * 2, strict=True)
+        return tuple(min(max(value / side, 0), 1) for value, side in corners)
 
     def scored_scenes(self) -> list[DetectedObject]:
         scored = zip_longest(self.scenes, self.scene_scores)
@@ -73,7 +87,12 @@ class Picture(BaseModel):
 
     detections: Detections
     features: bytes | None = None
-    """From the detector: a row of float16 values for each of `detections.objects`."""
+    """From pixels: a float16 row for the whole picture, then one for each box."""
+
+    @property
+    def feature_rows(self) -> NDArray[np.float16]:
+        rows = 1 + len(self.detections.boxes)
+        return np.frombuffer(self.features or b"", np.float16).reshape(rows, -1)
 
 
 class _Line(Detections):
@@ -81,11 +100,13 @@ class _Line(Detections):
 
 
 def read_detections(path: Path, images: Collection[str]) -> dict[str, Picture]:
-    """The pictures among `images` that the file describes. Folders and letter case are ignored."""
+    """The pictures among `images` that the file describes. Case and outer folders are ignored."""
     wanted = {name.lower(): name for name in images}
     found: dict[str, Picture] = {}
     for line in read_json_lines(path, _Line, _LAYOUT):
-        if name := wanted.get(PureWindowsPath(line.image).name.lower()):
+        parts = PureWindowsPath(line.image.lower()).parts
+        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        if name := next(filter(None, map(wanted.get, endings)), None):
             fields = {field: getattr(line, field) for field in Detections.model_fields}
             picture = Picture(detections=Detections(**fields))
             if found.setdefault(name, picture) != picture:

@@ -2,7 +2,9 @@
 
     current.json              format, generation and GraphInfo
     GENERATION/graph.lbug     the database
-    GENERATION/edges.parquet  the same edges, to rebuild it when ladybug's file format changes
+    GENERATION/edges.parquet  ConceptNet's edges, and
+    GENERATION/facts.parquet  the user's facts: what the database is built from, and rebuilt from
+                              when ladybug's file format changes
 
 ladybug and Polars are imported where they are used, so that `kgvqa status` needs neither.
 """
@@ -24,6 +26,7 @@ from filelock import FileLock
 
 from kg.errors import NoGraphError, UnavailableError
 from kg.files import replace_text, staged
+from kg.paths import NOTES
 from kg.progress import Advance, Progress, unwatched
 from kg.store import Dialect, GraphInfo
 
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     import ladybug
     import polars as pl
 
+    from kg.own_facts import Change
     from kg.tables import GraphTables
 
 FORMAT = 1
@@ -41,12 +45,15 @@ _MANY_NAMES = 32
 _KNOWN = "UNWIND $names AS name MATCH (a:Concept {name: name}) RETURN a.name"
 _HUBS = "MATCH (a:Concept) RETURN a.name, a.degree ORDER BY a.degree DESC, a.id LIMIT $count"
 # One concept at a time: given a list, ladybug scans every edge in place of using its index.
-_EDGES_AROUND = " UNION ALL ".join(
-    f"""MATCH (a:Concept {{name: $name}}){hop}(m:Concept)
+_EDGES_AROUND = """MATCH (a:Concept {{name: $name}}){hop}(m:Concept)
     RETURN a.id AS concept_id, {forward} AS forward, label(x) AS relation, x.weight AS weight,
-        m.name AS neighbour, m.id AS neighbour_id, m.degree AS degree"""
-    for hop, forward in (("-[x]->", "true"), ("<-[x]-", "false"))
-)
+        m.name AS neighbour, m.id AS neighbour_id, m.degree AS degree{notes}"""
+_NOTES = "".join(f", coalesce(x.{note}, '') AS {note}" for note in NOTES)
+_BASE, _OWN = "edges.parquet", "facts.parquet"
+
+
+class _DamagedError(UnavailableError):
+    pass
 
 
 def _database(folder: Path, *, read_only: bool) -> ladybug.Database:
@@ -77,6 +84,10 @@ class EmbeddedGraph:
         import ladybug
 
         self.info = info
+        self._edges_around = " UNION ALL ".join(
+            _EDGES_AROUND.format(hop=hop, forward=forward, notes=_NOTES if info.files else "")
+            for hop, forward in (("-[x]->", "true"), ("<-[x]-", "false"))
+        )
         self._database = _database(folder, read_only=True)
         self._connection = ladybug.Connection(self._database)
         # A look-up is too short to share out, so each thread runs whole ones.
@@ -102,7 +113,7 @@ class EmbeddedGraph:
         def look_up(thread: int, threads: int) -> list[tuple[str, pa.Table]]:
             found = []
             for name in names[thread::threads]:
-                with _execute(self._lookups[thread], _EDGES_AROUND, name=name) as result:
+                with _execute(self._lookups[thread], self._edges_around, name=name) as result:
                     found.append((name, result.get_as_arrow(chunk_size=-1)))
             return found
 
@@ -144,26 +155,65 @@ class EmbeddedStore:
         try:
             return self._open_current()
         except RuntimeError:
-            self._rebuild()
+            self.change_own_facts(lambda facts: facts)
             return self._open_current()
 
     def publish(self, tables: GraphTables, progress: Progress = unwatched) -> None:
-        generation = self._folder / uuid.uuid4().hex
-        pointer = {"format": FORMAT, "generation": generation.name, "graph": asdict(tables.info)}
         with self._writing:
+            self._write(tables, self.own_facts(), progress)
+
+    def own_facts(self) -> pl.DataFrame:
+        import polars as pl
+
+        from kg.own_facts import SCHEMA
+
+        with self._switching:
+            try:
+                files = [self._current()[0] / _OWN] if self._pointer.exists() else []
+            except _DamagedError:  # the ingest that mends the pointer must not lose them
+                whole = (f for f in self._folder.glob(f"*/{_OWN}") if not f.parent.suffix)
+                files = sorted(whole, key=os.path.getmtime)[-1:]
+            remedy = "Delete it, and load your files again with `kgvqa ingest facts`."
+            tables = [_table(file, remedy) for file in files if file.exists()]
+        return pl.concat([pl.DataFrame(schema=SCHEMA), *tables])
+
+    def change_own_facts(self, change: Change, progress: Progress = unwatched) -> None:
+        from kg.own_facts import ALONE
+        from kg.tables import GraphTables
+
+        with self._writing:
+            facts, base = change(self.own_facts()), None
+            if self._pointer.exists():
+                generation, info = self._current()
+                if info.source != ALONE or (generation / _BASE).exists():
+                    base = GraphTables.from_edges(_table(generation / _BASE, _REMEDY), info.source)
+            self._write(base, facts, progress)
+
+    def _write(self, base: GraphTables | None, facts: pl.DataFrame, progress: Progress) -> None:
+        from kg.own_facts import joined
+
+        generation = self._folder / uuid.uuid4().hex
+        if tables := joined(base, facts):
             try:
                 with staged(generation) as staging, progress("Edges", len(tables.edges)) as advance:
-                    _write_generation(staging, tables, advance)
+                    if base:
+                        base.edges.write_parquet(staging / _BASE)
+                    facts.write_parquet(staging / _OWN)
+                    _write_database(staging, tables, advance)
             except RuntimeError as error:
                 raise UnavailableError(
                     f"The graph could not be written to {self._folder} ({error}). "
                     "Check that the disk has room; the old graph is untouched."
                 ) from error
-            with self._switching:
-                replace_text(self._pointer, json.dumps(pointer))
-                for old in self._folder.iterdir():
-                    if old.is_dir() and old != generation:
-                        shutil.rmtree(old, ignore_errors=True)
+        with self._switching:
+            if tables:
+                pointer = {"generation": generation.name, "graph": asdict(tables.info)}
+                replace_text(self._pointer, json.dumps({"format": FORMAT, **pointer}))
+            else:
+                self._pointer.unlink(missing_ok=True)
+            for old in self._folder.iterdir():
+                if old.is_dir() and old != generation:
+                    shutil.rmtree(old, ignore_errors=True)
 
     def _current(self) -> tuple[Path, GraphInfo]:
         try:
@@ -174,36 +224,34 @@ class EmbeddedStore:
                 )
             return self._folder / pointer["generation"], GraphInfo(**pointer["graph"])
         except (ValueError, KeyError, TypeError) as error:
-            raise UnavailableError(f"{self._pointer} is damaged. {_REMEDY}") from error
+            raise _DamagedError(f"{self._pointer} is damaged. {_REMEDY}") from error
 
     def _open_current(self) -> EmbeddedGraph:
         with self._switching:
             return EmbeddedGraph(*self._current())
 
-    def _rebuild(self) -> None:
-        import polars as pl
 
-        from kg.tables import GraphTables
+def _table(file: Path, remedy: str) -> pl.DataFrame:
+    import polars as pl
 
-        with self._writing:
-            generation, info = self._current()
-            try:
-                edges = pl.read_parquet((generation / "edges.parquet").read_bytes())
-            except (OSError, pl.exceptions.PolarsError) as error:
-                raise UnavailableError(
-                    f"The graph in {self._folder} is damaged. {_REMEDY}"
-                ) from error
-            self.publish(GraphTables.from_facts(edges, info.source))
+    from kg.tables import RELATION_TYPE
+
+    try:
+        return pl.read_parquet(file.read_bytes()).cast({"relation": RELATION_TYPE})
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise UnavailableError(f"{file} is damaged. {remedy}") from error
 
 
-def _write_generation(folder: Path, tables: GraphTables, advance: Advance) -> None:
+def _write_database(folder: Path, tables: GraphTables, advance: Advance) -> None:
     import ladybug
 
-    tables.edges.write_parquet(folder / "edges.parquet")
     with _database(folder, read_only=False) as database, ladybug.Connection(database) as connection:
         connection.execute(_SCHEMA.read_text())
         connection.execute("COPY Concept FROM $rows", {"rows": tables.concepts.to_arrow()})
         for (relation,), edges in tables.edges.group_by("relation", maintain_order=True):
-            rows = edges.drop("relation").to_arrow()
-            connection.execute(f"COPY {relation} FROM $rows", {"rows": rows})
+            rows = edges.drop("relation")
+            properties = ", ".join(rows.columns[2:])
+            connection.execute(
+                f"COPY {relation}({properties}) FROM $rows", {"rows": rows.to_arrow()}
+            )
             advance(len(edges))

@@ -15,4 +15,7 @@ class GraphReplacedError(UnavailableError):
 
 class NoGraphError(UnavailableError):
     def __init__(self, place: str) -> None:
-        super().__init__(f"There is no graph yet in {place}. Run `kgvqa ingest conceptnet` first.")
+        super().__init__(
+            f"There is no graph yet in {place}. "
+            "Run `kgvqa ingest conceptnet` or `kgvqa ingest facts FILE` first."
+        )

@@ -1,5 +1,6 @@
 """Facts, and chains of them."""
 
+import unicodedata
 from typing import Any, NamedTuple, Self
 
 from kg.relations import RELATIONS
@@ -9,19 +10,49 @@ def spoken(concept: str) -> str:
     return concept.replace("_", " ")
 
 
+def printable(text: str) -> str:
+    """On one line, with single spaces and no control character."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " * c.isspace() for c in text)
+    return " ".join(text.split())
+
+
+def concept_name(text: str) -> str:
+    # NFC, since NFKC would turn 10² into 102.
+    folded = unicodedata.normalize("NFC", text).lower().replace("’", "'")
+    return printable(spoken(folded)).replace(" ", "_")
+
+
+NOTES = ("wording", "file", "source")
+"""The properties that only a user's facts have. Each is empty where it does not apply."""
+
+
 class Edge(NamedTuple):
     head: str
     relation: str
     tail: str
     weight: float
+    wording: str = ""
+    file: str = ""
+    source: str = ""
 
     @classmethod
-    def walked(cls, start: str, relation: str, end: str, weight: float, forward: bool) -> Self:
-        return cls(start, relation, end, weight) if forward else cls(end, relation, start, weight)
+    def walked(
+        cls, start: str, relation: str, end: str, weight: float, forward: bool, *notes: str
+    ) -> Self:
+        head, tail = (start, end) if forward else (end, start)
+        return cls(head, relation, tail, weight, *notes)
+
+    @property
+    def verb(self) -> str:
+        return self.wording or RELATIONS[self.relation].wording
 
     @property
     def text(self) -> str:
-        return f"{spoken(self.head)} {RELATIONS[self.relation].wording} {spoken(self.tail)}"
+        return f"{spoken(self.head)} {self.verb} {spoken(self.tail)}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in zip(self._fields, self, strict=True) if value != ""}
 
 
 class GraphPath(NamedTuple):
@@ -38,7 +69,7 @@ class GraphPath(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         return {
             "concepts": list(self.concepts),
-            "edges": [edge._asdict() for edge in self.edges],
+            "edges": [edge.to_json() for edge in self.edges],
             "score": self.score,
             "text": self.text,
         }

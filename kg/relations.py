@@ -40,3 +40,7 @@ RELATIONS = {
     "relatedto": Relation("is related to", ("RelatedTo", "SimilarTo", "Synonym")),
 }
 RELATION_NAMES = tuple(RELATIONS)
+
+OTHER = "other"
+"""The type of a user's fact whose relation is none of the 17. The edge carries its wording."""
+RELATION_TYPES = (*RELATION_NAMES, OTHER)

@@ -9,7 +9,7 @@ from itertools import pairwise, product
 
 import polars as pl
 
-from kg.paths import Edge
+from kg.paths import NOTES, Edge
 from kg.store import Graph
 from kg.tables import RELATION_TYPE
 
@@ -21,18 +21,24 @@ def edges_around(graph: Graph, names: Collection[str]) -> pl.DataFrame:
 
 def all_facts(graph: Graph) -> pl.DataFrame:
     """Head, relation, tail and weight of every edge. It is for pretraining, never for a search."""
-    label, _, properties = graph.dialect
+    label, edge = graph.dialect.concept_label, graph.dialect.edge
     # As lists, a relation at a time, which is what both databases return with the least memory.
     columns = "collect(h.name) AS head, collect(t.name) AS tail, collect(x.weight) AS weight"
     return pl.concat(
-        graph.query(
-            f"MATCH (h:{label})-[x:{relation}{properties}]->(t:{label}) RETURN {columns}", {}
-        )
+        graph.query(f"MATCH (h:{label})-{edge('x', relation)}->(t:{label}) RETURN {columns}", {})
         .explode("head", "tail", "weight")
         .with_columns(relation=pl.lit(relation))
         for relation, count in graph.info.relations.items()
         if count
     )
+
+
+def edge_counts(graph: Graph, relation: str, end: str) -> pl.DataFrame:
+    """Name and count: how many edges of a relation each concept is the "head" or the "tail" of."""
+    label, edge = graph.dialect.concept_label, graph.dialect.edge("x", relation)
+    cypher = f"""MATCH (head:{label})-{edge}->(tail:{label}) WITH {end}.name AS name, count(x) AS n
+        RETURN collect(name) AS name, collect(n) AS `count`"""
+    return graph.query(cypher, {}).explode("name", "count")
 
 
 def walks(
@@ -42,11 +48,16 @@ def walks(
 
     Each comes with the heaviest edge of each hop.
     """
-    label, type_of, properties = graph.dialect
+    label, type_of, _ = graph.dialect
+    notes = NOTES if graph.info.files else ()
 
-    def hop(edge: str, forward: bool, end: str) -> str:
-        arrow = f"-[{edge}{properties}]->" if forward else f"<-[{edge}{properties}]-"
-        return f"{arrow}({end}:{label})"
+    def hop(variable: str, forward: bool, end: str) -> str:
+        edge = graph.dialect.edge(variable)
+        return f"-{edge}->({end}:{label})" if forward else f"<-{edge}-({end}:{label})"
+
+    def properties(edge: str, n: int) -> str:
+        own = "".join(f", coalesce({edge}.{note}, '') AS {note}{n}" for note in notes)
+        return f"{type_of}({edge}) AS relation{n}, {edge}.weight AS weight{n}{own}"
 
     def matches(hops: str, columns: str) -> pl.DataFrame:
         cypher = f"""MATCH (a:{label}){hops}
@@ -54,8 +65,8 @@ def walks(
             RETURN a.name AS start, b.name AS `end`, {columns}"""
         return graph.query(cypher, {"question": sorted(question), "image": sorted(image)})
 
-    first = f"{type_of}(x) AS relation1, x.weight AS weight1"
-    both = f"{first}, m.name AS middle, {type_of}(y) AS relation2, y.weight AS weight2"
+    first = properties("x", 1)
+    both = f"{first}, m.name AS middle, {properties('y', 2)}"
     found = [matches(hop("x", f, "b"), first).with_columns(forward1=f) for f in (True, False)]
     for forward1, forward2 in product((True, False), repeat=2):
         rows = matches(hop("x", forward1, "m") + hop("y", forward2, "b"), both)
@@ -69,7 +80,12 @@ def walks(
     for row in rows.iter_rows(named=True):
         names = tuple(row[column] for column in concepts if row[column] is not None)
         edges = (
-            Edge.walked(start, row[f"relation{n}"], end, row[f"weight{n}"], row[f"forward{n}"])
+            Edge.walked(
+                start,
+                row[f"relation{n}"],
+                end,
+                *(row[f"{column}{n}"] for column in ("weight", "forward", *notes)),
+            )
             for n, (start, end) in enumerate(pairwise(names), 1)
         )
         yield names, tuple(edges)
@@ -79,4 +95,6 @@ def _heaviest_first(rows: pl.DataFrame, groups: list[str], hops: list[str]) -> p
     order = [pl.col(group) for group in groups]
     for hop in hops:
         order += [-pl.col(f"weight{hop}"), pl.col(f"relation{hop}"), ~pl.col(f"forward{hop}")]
+        if f"file{hop}" in rows.columns:
+            order += [pl.col(f"file{hop}") == "", pl.col(f"wording{hop}")]
     return rows.sort(order)

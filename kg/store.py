@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from kg.own_facts import Change
     from kg.progress import Progress
     from kg.tables import GraphTables
 
@@ -21,6 +22,8 @@ class GraphInfo:
     concepts: int
     edges: int
     relations: dict[str, int]
+    files: dict[str, int] = field(default_factory=dict)
+    """The number of facts in each of the user's files."""
 
 
 class Dialect(NamedTuple):
@@ -28,7 +31,11 @@ class Dialect(NamedTuple):
 
     concept_label: str
     type_function: str
-    edge_properties: str = ""
+    edge_filter: str = ""
+    """What follows an edge's variable and type in a pattern, with {} for the variable."""
+
+    def edge(self, variable: str, relation: str = "") -> str:
+        return f"[{variable}{relation and f':{relation}'}{self.edge_filter.format(variable)}]"
 
 
 class Graph(Protocol):
@@ -50,7 +57,10 @@ class Graph(Protocol):
         """Those of `names` that are concepts."""
 
     def edges_around(self, names: Sequence[str]) -> pl.DataFrame:
-        """A row of `kg.tables.EDGE_ENDS` for each edge of these concepts, in any order."""
+        """A row of `kg.tables.EDGE_ENDS` for each edge of these concepts, in any order.
+
+        A graph with users' facts adds the columns of `kg.paths.NOTES`.
+        """
 
     def hubs(self, count: int) -> list[tuple[str, int]]:
         """The concepts of the highest degree, with that degree."""
@@ -69,4 +79,10 @@ class GraphStore(Protocol):
     def open(self) -> Graph: ...
 
     def publish(self, tables: GraphTables, progress: Progress = ...) -> None:
-        """Replace the graph. Readers see the old one until the new one is complete."""
+        """Replace all but the user's facts. Readers see the old graph until the new is whole."""
+
+    def own_facts(self) -> pl.DataFrame:
+        """Rows of `kg.own_facts.SCHEMA`."""
+
+    def change_own_facts(self, change: Change, progress: Progress = ...) -> None:
+        """Replace them in the same way, with no other writer between the reading and writing."""

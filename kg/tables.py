@@ -2,24 +2,24 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import polars as pl
 
-from kg.relations import RELATION_NAMES
+from kg.relations import RELATION_NAMES, RELATION_TYPES
 from kg.store import GraphInfo
 
-RELATION_TYPE = pl.Enum(RELATION_NAMES)
+RELATION_TYPE = pl.Enum(RELATION_TYPES)
 EDGE_ENDS = pl.Schema(
     {
         "concept_id": pl.Int32(),
+        "concept": pl.String(),
         "forward": pl.Boolean(),
         "relation": RELATION_TYPE,
         "weight": pl.Float64(),
         "neighbour": pl.String(),
         "neighbour_id": pl.Int32(),
         "degree": pl.Int32(),
-        "concept": pl.String(),
     }
 )
 """Edges seen from `concept`, which is the head where `forward`. `degree` is the neighbour's."""
@@ -32,6 +32,8 @@ class GraphTables:
 
     Ids follow the order of names, so that comparing ids breaks ties alphabetically.
     """
+
+    CONCEPTS: ClassVar = pl.Schema({"id": pl.Int32(), "name": pl.String(), "degree": pl.Int32()})
 
     concepts: pl.DataFrame
     edges: pl.DataFrame
@@ -46,13 +48,18 @@ class GraphTables:
             .agg(pl.col("weight").max())
             .sort(_FACT)
         )
+        return cls.from_edges(edges, source)
+
+    @classmethod
+    def from_edges(cls, edges: pl.DataFrame, source: str) -> Self:
+        """`edges` are distinct and sorted."""
         concepts = (
             pl.concat([edges["head"], edges["tail"]])
             .rename("name")
             .value_counts(name="degree")
             .sort("name")
             .with_row_index("id")
-            .cast({"id": pl.Int32, "degree": pl.Int32})
+            .cast(cls.CONCEPTS)
         )
         counts = dict(edges["relation"].value_counts().iter_rows())
         digest = hashlib.sha256()
@@ -63,7 +70,7 @@ class GraphTables:
             source=source,
             concepts=len(concepts),
             edges=len(edges),
-            relations={name: counts.get(name, 0) for name in sorted(RELATION_NAMES)},
+            relations={name: counts.get(name, 0) for name in sorted({*RELATION_NAMES, *counts})},
         )
         return cls(concepts, edges, info)
 

@@ -9,7 +9,7 @@ from kgvqa.console import say
 from kgvqa.tasks import Fold, Task
 from kgvqa.training import train
 from kgvqa.workspace import Workspace
-from supervqa.settings import ABLATIONS, Settings
+from supervqa.settings import ABLATIONS, PRESETS
 
 
 def ablate(
@@ -17,7 +17,7 @@ def ablate(
     task: Task,
     folds: Sequence[Fold],
     preset: str,
-    settings: Settings,
+    common: Sequence[str],
     variants: Sequence[str],
     seeds: int,
     holdout: bool,
@@ -25,13 +25,15 @@ def ablate(
     changes: dict[str, list[str]] = {"full": []}
     changes |= {name: _changes(name) for name in variants or ABLATIONS}
     # Calibration trains a second model, and changes no answer.
-    models = {name: settings.changed([*each, "calibrate=false"]) for name, each in changes.items()}
+    models = {name: [*common, *each, "calibrate=false"] for name, each in changes.items()}
+    for model in models.values():
+        PRESETS[preset].changed(model)  # a mistake in the last should not wait for the others
     rows: list[dict[str, Any]] = []
     for name, model in models.items():
         reports = []
         for seed in range(seeds):
             say(f"{name}, seed {seed}")
-            seeded = model.changed([f"seed={seed}"])
+            seeded = [*model, f"seed={seed}"]
             reports.append(train(workspace, task, folds, preset, seeded, holdout))
         scores = [each["accuracy"] for report in reports for each in report.get("folds", [report])]
         rows.append(

@@ -4,7 +4,7 @@ from kg.errors import KgvqaError, UnavailableError
 from kg.neo4j.server import Neo4jServer
 from kg.paths import Edge, GraphPath
 from kg.store import GraphInfo
-from kgvqa.answering import Answer, Guess
+from kgvqa.answering import Answer, Guess, Seen
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
 from kgvqa.workspace import Workspace
@@ -23,6 +23,7 @@ __all__ = [
     "Neo4jServer",
     "Request",
     "Retrieved",
+    "Seen",
     "UnavailableError",
     "Workspace",
 ]

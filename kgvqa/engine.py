@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ingest.detections import Picture
+from ingest.detections import Detections, Picture
+from ingest.photos import PhotoError
 from kg.errors import GraphReplacedError, KgvqaError
 from kg.store import GraphInfo
 from kgvqa import pretrained, vision
-from kgvqa.answering import Answer, Judge, answer, by_evidence_alone
+from kgvqa.answering import Answer, EvidenceJudge, Judge, answer
 from kgvqa.cases import Investigator
 from kgvqa.queries import MAX_PATHS, Request, checked
+from kgvqa.sight import Sight
 from kgvqa.workspace import Workspace
 from retrieval.cache import chunks
 from retrieval.knowledge import Knowledge
@@ -46,10 +48,14 @@ class Engine:
     ) -> None:
         workspace = workspace or Workspace.from_environment()
         self._store = workspace.graph_store
-        self._run = None if run is None else _loaded(workspace, run)
-        text_model = self._run.origin["text_model"] if self._run else pretrained.text_model_name()
+        self.run = None if run is None else _loaded(workspace, run)
+        text_model = (
+            self.run.origin["inputs"]["text_model"] if self.run else pretrained.text_model_name()
+        )
         self._text = pretrained.text_encoder(text_model, cache_texts)
         self._retriever: Retriever | None = None
+        self._sight = Sight(self._store)
+        self._judge: Judge | None = None
         self._graphless = Investigator(None)
         self._keeps_warm = False
         self._turn = threading.Lock()
@@ -139,54 +145,79 @@ class Engine:
     def ask_batch(self, requests: Requests, *, k: int = 5) -> Iterator[Answer]:
         """One answer for each request, in order."""
         for part in chunks(_checked_all(requests, k), _QUESTIONS_PER_VERDICT):
-            needs_graph = self._run is None or self._run.settings.model.paths
-            if needs_graph:
+            if self._needs_graph:
                 self._require_graph()
-            asked = list(zip((each.question for each in part), vision.pictures(part), strict=True))
-            work = partial(self._answers, asked, [each.k or k for each in part])
-            if needs_graph:
-                answers = self._on_newest(work)
-            else:
-                with self._turn:
-                    answers = work(None)
-            yield from answers
+            asked = zip((each.question for each in part), self._sight.pictures(part), strict=True)
+            yield from self._judged(list(asked), [each.k or k for each in part])
+
+    def ask_about(self, asked: Sequence[tuple[str, Picture]]) -> list[Answer]:
+        """Answers about pictures of a data set."""
+        if any(picture.features for _, picture in asked):
+            tagger = self._sight.tagger()
+            asked = [(question, tagger.tagged(picture)) for question, picture in asked]
+        return self._judged(asked, [1] * len(asked))
+
+    def look(self, image: Image) -> Detections:
+        """A photo's size, its objects with their boxes, and its tags."""
+        [picture] = self._sight.pictures([checked({"question": "?", "image": image})])
+        return picture.detections
+
+    def unreadable(self, requests: Requests) -> dict[int, str]:
+        """Look at the photos of a batch ahead of it, and say by position which cannot be read."""
+        photos = {
+            n: r.image for n, r in enumerate(_checked_all(requests, 1)) if r.image is not None
+        }
+        if photos and self._needs_graph:
+            self._require_graph()
+        seen = zip(photos, vision.look_at(list(photos.values())) if photos else (), strict=True)
+        return {number: str(each) for number, each in seen if isinstance(each, PhotoError)}
 
     def warm_up(self) -> None:
         """Load now what would slow the first questions, and again after each ingest."""
         self._keeps_warm = True
         if self.health():
             self._on_newest(Retriever.warm_up)
+            if not (self.run and self.run.origin["inputs"]["extractor"]):
+                self.ask("What is this used for?", labels=["cup"])
 
     def close(self) -> None:
         with self._turn:
             if self._retriever:
                 self._retriever.graph.close()
-            self._retriever = None
+            self._retriever = self._judge = None
 
     def _queries(self, requests: Requests, k: int = 10) -> list[Query]:
         asked = _checked_all(requests, k)
         if any(request.labels is None for request in asked):
             self._require_graph()
-            asked = vision.labelled(asked)
+            asked = self._sight.labelled(asked)
         return [Query(each.question, tuple(each.labels or ()), each.k or k) for each in asked]
 
     def _require_graph(self) -> None:
         """Asked before the detector, which would make the error wait."""
         self._on_newest(lambda _: None)
 
-    def _answers(
-        self,
-        asked: Sequence[tuple[str, Picture]],
-        citations: list[int],
-        retriever: Retriever | None,
-    ) -> list[Answer]:
-        judge: Judge = by_evidence_alone
-        if self._run:
-            from kgvqa.run_judge import RunJudge
+    @property
+    def _needs_graph(self) -> bool:
+        return self.run is None or self.run.settings.model.paths > 0
 
-            judge = RunJudge(self._run, self._text, retriever)
-        investigator = Investigator(retriever) if retriever else self._graphless
-        return answer(asked, citations, investigator, self._text, judge)
+    def _judged(self, asked: Sequence[tuple[str, Picture]], citations: list[int]) -> list[Answer]:
+        def answers(retriever: Retriever | None) -> list[Answer]:
+            self._judge = self._judge or self._new_judge(retriever)
+            investigator = Investigator(retriever) if retriever else self._graphless
+            return answer(asked, citations, investigator, self._text, self._judge)
+
+        if self._needs_graph:
+            return self._on_newest(answers)
+        with self._turn:
+            return answers(None)
+
+    def _new_judge(self, retriever: Retriever | None) -> Judge:
+        if self.run is None:
+            return EvidenceJudge(self._sight.tagger)
+        from kgvqa.run_judge import RunJudge
+
+        return RunJudge(self.run, self._text, retriever, self._sight.tagger)
 
     def _on_newest(self, search: Callable[[Retriever], T]) -> T:
         with self._turn:

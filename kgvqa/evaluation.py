@@ -10,7 +10,8 @@ from kg.files import replace_text
 from kgvqa.dataset import Dataset
 from kgvqa.ingestion import require_dataset
 from kgvqa.prepared import Prepared
-from kgvqa.runs import feature_width_of, model_folders
+from kgvqa.run_inputs import Inputs
+from kgvqa.runs import model_folders
 from kgvqa.scoring import Answered, Report, score
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
@@ -41,14 +42,8 @@ def evaluate_run(workspace: Workspace, task: Task, name: str, fold: str | None) 
         runs = [by_fold[each] for each in task.chosen_folds(fold)]
     dataset = require_dataset(workspace, task)
     first = runs[0]
-    features = feature_width_of(first, dataset.extractor)
     prepared = Prepared(
-        workspace,
-        dataset,
-        first.origin["text_model"],
-        first.settings.model,
-        features,
-        first.path_encoder,
+        workspace, dataset, Inputs.of(first), first.settings.model, first.path_encoder
     )
     return score_runs(prepared, task, folder, runs)
 
@@ -71,7 +66,7 @@ def score_runs(
         if holdout:
             split, questions = f"{split}-holdout", list(filter(is_held_out, questions))
         require_questions(questions, dataset, split)
-        predictions = run.predict(prepared.examples(questions))
+        predictions = run.predict(prepared.examples(questions, run.vocabulary))
         answers = [[answer.text for answer in each.answers] for each in predictions]
         confidences += [each.confidences[0] for each in predictions]
         earned += [

@@ -10,13 +10,14 @@ from filelock import FileLock
 
 from ingest import conceptnet
 from ingest.datasets.records import Question
-from ingest.detections import read_detections
+from ingest.detections import Picture, read_detections
 from ingest.download import RemoteFile, download
+from ingest.photos import PhotoError
 from kg.errors import KgvqaError
 from kgvqa import catalogue, vision
 from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset
-from kgvqa.tasks import Task
+from kgvqa.tasks import TASKS, Task, task_named
 from kgvqa.workspace import Workspace
 
 
@@ -41,19 +42,21 @@ def ingest_conceptnet(workspace: Workspace, source: str | None) -> dict[str, Any
 
 def ingest_dataset(
     workspace: Workspace,
-    task: Task,
+    name: str,
     folder: Path | None = None,
     detections: Path | None = None,
     available_only: bool = False,
 ) -> dict[str, Any]:
+    task = task_named(name)
     folders = [folder] if folder else _question_folders(workspace, task)
     questions = task.reader.questions(folders)
     names = {question.image for question in questions}
+    faults: list[str] = []
     if detections:
         pictures = read_detections(detections, names)
         _require_images(names, set(pictures), available_only, f"no line in {detections}")
     else:
-        if not folder:
+        if not folder and task.reader.download_images:
             with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
                 folders = task.reader.download_images(downloads, names)
         files = task.reader.image_files(folders, sorted(names))
@@ -61,7 +64,13 @@ def ingest_dataset(
             f"no file under {folders[0]}, and there is no --detections file to use in their place"
         )
         _require_images(names, set(files), available_only, lack)
-        pictures = dict(zip(files, vision.detect(list(files.values())), strict=True))
+        seen = dict(zip(files, vision.look_at(list(files.values())), strict=True))
+        pictures = {image: each for image, each in seen.items() if isinstance(each, Picture)}
+        faults = [str(each) for each in seen.values() if isinstance(each, PhotoError)]
+        for fault in faults:
+            say(fault)
+        lack = "a file that cannot be read (listed above); the others are done, and are kept"
+        _require_images(set(files), set(pictures), available_only, lack)
     dataset = Dataset(
         name=task.name,
         questions=questions,
@@ -72,6 +81,7 @@ def ingest_dataset(
     return catalogue.save_dataset(workspace, dataset) | {
         "splits": {split: len(dataset.available(split)) for split in splits},
         "partial": any(task.is_partial(dataset, fold) for fold in task.folds),
+        "failures": faults,
     }
 
 
@@ -83,8 +93,9 @@ def require_graph(workspace: Workspace) -> None:
 
 def require_dataset(workspace: Workspace, task: Task) -> Dataset:
     while (dataset := catalogue.load_dataset(workspace, task.name)) is None:
-        say(f"{task.name} has not been ingested, so its official files come first.")
-        ingest_dataset(workspace, task)
+        if task.name in TASKS:
+            say(f"{task.name} has not been ingested, so its official files come first.")
+        ingest_dataset(workspace, task.name)
     return dataset
 
 
@@ -93,6 +104,11 @@ def official_questions(workspace: Workspace, task: Task) -> list[Question]:
 
 
 def _question_folders(workspace: Workspace, task: Task) -> list[Path]:
+    if task.reader.download_questions is None:
+        raise KgvqaError(
+            f"There is no data set called {task.name!r} to use or to download. Choose from "
+            f"{', '.join(TASKS)}, or load your own with `{_dataset_by_hand(task)}`."
+        )
     with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
         return task.reader.download_questions(downloads)
 

@@ -20,7 +20,7 @@ from retrieval.retriever import Retriever
 from retrieval.text import Floats
 from supervqa.run import PATH_ENCODER
 
-VERSION = 1
+VERSION = 2
 """Part of the cache key. Raise it with any change to the network or its training."""
 
 

@@ -13,7 +13,7 @@ from ingest.detections import Picture
 from kg.paths import GraphPath
 from kgvqa.cases import Investigator
 from kgvqa.console import progress
-from kgvqa.regions import DESCRIPTOR_WIDTH, regions_of
+from kgvqa.regions import regions_of
 from retrieval.cache import chunks
 from retrieval.evidence import Case, Evidence, weigh
 from retrieval.retriever import QUERIES_PER_SEARCH, Query
@@ -25,7 +25,7 @@ T = TypeVar("T", bound=Hashable)
 Asked = Sequence[tuple[str, Picture]]
 PathEncoder = Callable[[Sequence[GraphPath]], Floats]
 
-VERSION = 2
+VERSION = 3
 """Part of every cache key. Raise it with any change to what the tensors hold."""
 
 _WORD = re.compile(r"\w+(?:'\w+)?")
@@ -48,19 +48,22 @@ class _Rows(Generic[T]):
 
 
 class Preparer:
-    """`features` is the width of the detector's features, or 0 to go without them.
+    """No answer comes this way.
 
-    No answer comes this way.
+    `text` is retrieval's model, and serves the clues and the paths. `reading` encodes the question,
+    the labels and the candidates. With `features`, regions have those of their pictures.
     """
 
     def __init__(
         self,
         text: TextEncoder,
+        reading: TextEncoder,
         sizes: ModelSettings,
-        features: int,
+        features: bool,
         path_encoder: PathEncoder | None = None,
     ) -> None:
         self._text = text
+        self._reading = reading
         self._sizes = sizes
         self._features = features
         self._path_encoder = path_encoder or self._sentence_vectors
@@ -80,7 +83,7 @@ class Preparer:
         texts = _Rows[str]()
         if self._sizes.answer_head != "evidence":
             return self._examples(asked, paths, texts)
-        candidates, clues, ends, relations, path_clues = zip(*evidence, strict=True)
+        candidates, clues, ends, relations, path_clues, _ = zip(*evidence, strict=True)
         return self._examples(
             asked,
             paths,
@@ -115,7 +118,7 @@ class Preparer:
         pictures = {id(picture): picture for _, picture in asked}
         numbers = {key: number for number, key in enumerate(pictures)}
         regions = [regions_of(each, sizes.regions, self._features) for each in pictures.values()]
-        shape = len(pictures), sizes.regions, DESCRIPTOR_WIDTH + self._features
+        shape = len(pictures), sizes.regions, regions[0].descriptors_NG.shape[1]
         descriptors_RNG = np.zeros(shape, np.float16)
         for padded_NG, each in zip(descriptors_RNG, regions, strict=True):
             padded_NG[: len(each.labels)] = each.descriptors_NG
@@ -124,18 +127,27 @@ class Preparer:
         return Examples(
             labels_RN=texts.number((each.labels for each in regions), sizes.regions),
             descriptors_RNG=torch.from_numpy(descriptors_RNG),
+            looks_RV=_looks(list(pictures.values())),
             picture_Q=torch.tensor([numbers[id(picture)] for _, picture in asked]),
             question_Q=texts.number(([text] for text, _ in asked), 1).flatten(),
             words_QL=texts.number((_WORD.findall(text.lower()) for text, _ in asked), sizes.words),
             paths_QK=paths.number(unscored, sizes.paths),
             path_vectors_VW=paths.vectors(self._path_encoder),
             texts=["", *texts.rows],
-            vectors_TE=texts.vectors(lambda all_: self._text.encode(all_, "Encoding words")),
+            vectors_TE=texts.vectors(lambda all_: self._reading.encode(all_, "Encoding words")),
             **evidence,
         )
 
     def _sentence_vectors(self, paths: Sequence[GraphPath]) -> Floats:
         return self._text.encode(["", *(path.text for path in paths)], "Encoding paths")[1:]
+
+
+def _looks(pictures: Sequence[Picture]) -> Tensor | None:
+    """A picture that was given as labels looks like nothing."""
+    if not any(picture.features for picture in pictures):
+        return None
+    rows = [torch.tensor(picture.feature_rows[0]) for picture in pictures]
+    return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
 
 def _stacked(tables: Sequence[NDArray[Any]], dtype: type[np.generic]) -> Tensor:

@@ -1,6 +1,7 @@
 """A data set's tensors, prepared once in the workspace for all of its splits."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +17,12 @@ from kgvqa.console import progress
 from kgvqa.dataset import Dataset
 from kgvqa.ingestion import require_graph
 from kgvqa.path_encoding import GraphPathEncoder, pretrained_folder
+from kgvqa.run_inputs import Inputs, with_likeness
+from kgvqa.sight import Sight
 from kgvqa.workspace import Workspace
 from retrieval.cache import Cache, digest
 from retrieval.retriever import Retriever
+from supervqa.answers import Vocabulary
 from supervqa.examples import Examples
 from supervqa.run import PATH_ENCODER
 from supervqa.settings import ModelSettings
@@ -34,22 +38,24 @@ class Prepared:
         self,
         workspace: Workspace,
         dataset: Dataset,
-        text_model: str,
+        inputs: Inputs,
         sizes: ModelSettings,
-        features: int,
         encoder_weights: bytes | None = None,
     ) -> None:
+        inputs.require(dataset.extractor)
         self.workspace = workspace
         self.dataset = dataset
-        self.text_model = text_model
-        self._text = pretrained.text_encoder(text_model)
+        self.inputs = inputs
+        self._text = self._reading = pretrained.text_encoder(inputs.text_model)
+        if inputs.reading_model != inputs.text_model:
+            self._reading = pretrained.text_encoder(inputs.reading_model)
         self.graph: dict[str, Any] | None = None
         self.encoder: GraphPathEncoder | None = None
         retriever = None
         if sizes.paths:
             require_graph(workspace)
             retriever = Retriever(workspace.graph_store.open(), self._text)
-            facts = "source", "version", "concepts", "edges"
+            facts = "source", "version", "concepts", "edges", "files"
             self.graph = {name: getattr(retriever.graph.info, name) for name in facts}
             if sizes.path_encoder == "graph":
                 weights = (
@@ -60,29 +66,39 @@ class Prepared:
         self._investigator = Investigator(
             retriever, Cache(workspace.cache / "paths.sqlite", progress)
         )
-        self._preparer = preparation.Preparer(self._text, sizes, features, self.encoder)
+        self._tagger = Sight(workspace.graph_store).tagger() if dataset.extractor else None
+        self._preparer = preparation.Preparer(
+            self._text, self._reading, sizes, bool(inputs.extractor), self.encoder
+        )
         self.key = digest(
             preparation.VERSION,
             dataset.version,
+            asdict(inputs),
+            self._reading.identity,
             retriever.identity if retriever else self._text.identity,
-            self.encoder.identity if self.encoder else None,
-            (sizes.regions, sizes.words, sizes.paths, sizes.answer_head, features),
+            [each and each.identity for each in (self.encoder, self._tagger)],
+            (sizes.regions, sizes.words, sizes.paths, sizes.answer_head),
         )
         self._questions = [q for q in dataset.questions if q.image in dataset.pictures]
 
-    def examples(self, questions: Sequence[Question]) -> Examples:
+    def examples(self, questions: Sequence[Question], vocabulary: Vocabulary) -> Examples:
         rows = {question.id: row for row, question in enumerate(self._questions)}
-        return self._all.select([rows[question.id] for question in questions])
+        chosen = self._all.select([rows[question.id] for question in questions])
+        return with_likeness(chosen, vocabulary, self._tagger) if self._tagger else chosen
 
     def encode(self, texts: list[str]) -> Tensor:
-        return torch.from_numpy(self._text.encode(texts))
+        return torch.from_numpy(self._reading.encode(texts))
 
     @cached_property
     def _all(self) -> Examples:
         folder = self.workspace.cache / "prepared" / self.key
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
-                asked = [(q.text, self.dataset.pictures[q.image]) for q in self._questions]
+                pictures = {
+                    name: self.inputs.fitted(self._tagger.tagged(each) if self._tagger else each)
+                    for name, each in self.dataset.pictures.items()
+                }
+                asked = [(question.text, pictures[question.image]) for question in self._questions]
                 with staged(folder) as staging:
                     self._preparer.investigated(asked, self._investigator).save(staging)
         return Examples.load(folder)

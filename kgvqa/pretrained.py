@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
     from ingest.detector import Detector
+    from ingest.towers import PictureTower, WordTower
 
 T = TypeVar("T")
 
@@ -25,8 +26,16 @@ def text_model_name() -> str:
     return _chosen("KGVQA_TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2")
 
 
+def large_text_model_name() -> str:
+    return _chosen("KGVQA_LARGE_TEXT_MODEL", "sentence-transformers/all-mpnet-base-v2")
+
+
 def detector_name() -> str:
     return _chosen("KGVQA_DETECTOR", "facebook/detr-resnet-50")
+
+
+def tagger_name() -> str:
+    return _chosen("KGVQA_TAGGER", "google/siglip2-base-patch16-224")
 
 
 def _chosen(variable: str, default: str) -> str:
@@ -73,6 +82,49 @@ def load_detector(name: str) -> Detector:
         return Detector(processor, model.to(device), best_dtype(device))
 
     return _load(load, name, "KGVQA_DETECTOR")
+
+
+def load_detector_classes(name: str) -> list[str]:
+    from transformers import AutoConfig
+
+    labels = _load(AutoConfig.from_pretrained, name, "KGVQA_DETECTOR").id2label.values()
+    return sorted(set(labels) - {"N/A"})
+
+
+def load_picture_tower(name: str) -> PictureTower:
+    from transformers import AutoImageProcessor, SiglipVisionModel
+
+    from ingest.towers import PictureTower
+
+    return PictureTower(*_load_tower(name, AutoImageProcessor, SiglipVisionModel))
+
+
+def load_word_tower(name: str) -> WordTower:
+    from transformers import AutoTokenizer, SiglipTextModel
+
+    from ingest.towers import WordTower
+
+    return WordTower(*_load_tower(name, AutoTokenizer, SiglipTextModel))
+
+
+def _load_tower(name: str, reader: Any, tower: Any) -> tuple[Any, Any]:
+    from transformers import AutoConfig
+
+    from supervqa.hardware import best_device, best_dtype
+
+    def load(name: str, **options: Any) -> tuple[Any, Any]:
+        if (kind := AutoConfig.from_pretrained(name, **options).model_type) != "siglip":
+            raise UnavailableError(
+                f"{name} is a {kind} model. Set KGVQA_TAGGER to a SigLIP or SigLIP 2 model of a "
+                "fixed resolution."
+            )
+        device = best_device()
+        model = tower.from_pretrained(
+            name, dtype=best_dtype(device), use_safetensors=True, **options
+        )
+        return reader.from_pretrained(name, **options), model.to(device)
+
+    return _load(load, name, "KGVQA_TAGGER")
 
 
 def _load(load: Callable[..., T], name: str, variable: str, **options: Any) -> T:

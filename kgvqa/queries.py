@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from ingest.files import first_fault, read_json_lines
+from ingest.photos import photos_in
 from kg.errors import KgvqaError
 
 MAX_QUESTION_CHARACTERS = 1000
@@ -67,6 +68,18 @@ def checked(request: Request | Mapping[str, Any], prefix: str = "") -> Request:
         return Request.model_validate(request)
     except ValidationError as error:
         raise KgvqaError(f"{prefix}{first_fault(error)}.") from error
+
+
+def about_each_photo(request: Request, folder: Path) -> list[Request]:
+    """The same question about each photo, with its name in the folder as the id."""
+    if not (photos := photos_in(folder)):
+        raise KgvqaError(
+            f"{folder} holds no photo. Give a folder with JPEG, PNG, WebP or HEIC files."
+        )
+    return [
+        request.model_copy(update={"image": photo, "id": photo.relative_to(folder).as_posix()})
+        for photo in photos
+    ]
 
 
 def read_requests(path: Path) -> list[Request]:

@@ -33,22 +33,13 @@ def items_of(seen: Detections) -> list[Item]:
     found = [(OBJECT, each) for each in seen.objects]
     found += [(SCENE, each) for each in seen.scored_scenes()]
     found += [(CAPTION, DetectedObject(label=text)) for text in seen.captions]
-    boxes = [each.box for each in seen.objects if each.box]
-    # Without the picture's size, its boxes together stand for it.
-    width = seen.width or max((box[2] for box in boxes), default=0) or 1
-    height = seen.height or max((box[3] for box in boxes), default=0) or 1
-
-    def shares(box: tuple[float, ...]) -> tuple[float, ...]:
-        corners = zip(box, (width, height) * 2, strict=True)
-        return tuple(min(max(value / side, 0), 1) for value, side in corners)
-
     return [
         Item(
             kind,
             each.label,
             _UNSCORED[kind] if each.score is None else each.score,
             each.score is not None,
-            shares(each.box) if each.box else None,
+            seen.shares(each.box) if each.box else None,
         )
         for kind, each in found
     ]
@@ -59,15 +50,10 @@ class Regions(NamedTuple):
     descriptors_NG: NDArray[np.float16]
 
 
-def feature_width(picture: Picture) -> int:
-    count = len(picture.detections.objects)
-    return len(picture.features) // (2 * count) if picture.features else 0
-
-
-def regions_of(picture: Picture, limit: int, features: int) -> Regions:
+def regions_of(picture: Picture, limit: int, features: bool) -> Regions:
     """At most `limit` regions, by confidence. Repeats of a label are the first to be left out.
 
-    `features` is the width of the detector's features, or 0 to go without them.
+    With `features`, each descriptor ends in the region's row of the picture's features.
     """
     items = items_of(picture.detections)
     labels = [item.label.lower().replace("_", " ").replace("/", " ") for item in items]
@@ -80,7 +66,9 @@ def regions_of(picture: Picture, limit: int, features: int) -> Regions:
     sightings = Counter(
         label for label, sure in zip(labels, confidences, strict=True) if sure > 0.5
     )
-    descriptors_NG = np.zeros((len(chosen), DESCRIPTOR_WIDTH + features), np.float16)
+    descriptors_NG = np.zeros(
+        (len(chosen), DESCRIPTOR_WIDTH + features * picture.feature_rows.shape[1]), np.float16
+    )
     for row, i in zip(descriptors_NG, chosen, strict=True):
         item = items[i]
         row[item.kind] = 1
@@ -90,8 +78,9 @@ def regions_of(picture: Picture, limit: int, features: int) -> Regions:
             item.size,
             *(math.log1p(sightings[labels[i]]), first[labels[i]] == i),
         )
-        if features and picture.features and item.kind == OBJECT:
-            row[DESCRIPTOR_WIDTH:] = np.frombuffer(
-                picture.features, np.float16, features, 2 * features * i
-            )
+    if features:
+        # What has no box has the whole picture's features.
+        has_box = np.array([item.box is not None for item in items], np.bool_)
+        rows = (has_box.cumsum() * has_box)[chosen]
+        descriptors_NG[:, DESCRIPTOR_WIDTH:] = picture.feature_rows[rows]
     return Regions([labels[i] for i in chosen], descriptors_NG)

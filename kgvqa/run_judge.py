@@ -1,57 +1,87 @@
 """A trained run as the judge of a question's evidence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
 from ingest.detections import Picture
-from kg.errors import KgvqaError
-from kgvqa import vision
-from kgvqa.answering import RUNNERS_UP, Guess, Verdict
+from kgvqa import pretrained, vision
+from kgvqa.answering import RUNNERS_UP, EvidenceJudge, Guess, Verdict
 from kgvqa.path_encoding import GraphPathEncoder
 from kgvqa.preparation import Preparer
-from kgvqa.runs import feature_width_of
+from kgvqa.run_inputs import Inputs, with_likeness
+from kgvqa.tagging import Tagger
 from retrieval.evidence import Case, Evidence
 from retrieval.retriever import Retriever
 from retrieval.text import Floats, TextEncoder
 from supervqa.metrics import normalise_vqa
 from supervqa.run import Prediction, Run
+from supervqa.super.heads import EvidenceHead
 
 # "sofa" may cite what speaks for "couch", as the model itself lets it share in that evidence.
 _SAME_THING = 0.7
 
 
 class RunJudge:
-    def __init__(self, run: Run, text: TextEncoder, retriever: Retriever | None) -> None:
+    """`text` is the run's text model. `tagger` is called only for pictures from pixels."""
+
+    def __init__(
+        self, run: Run, text: TextEncoder, retriever: Retriever | None, tagger: Callable[[], Tagger]
+    ) -> None:
         self._run = run
+        self._inputs = inputs = Inputs.of(run)
         self._text = text
-        self._features = feature_width_of(run, vision.extractor())
+        self._tagger = tagger
+        self._without_run = EvidenceJudge(tagger)
+        is_one = inputs.reading_model == inputs.text_model
+        reading = (
+            text if is_one else pretrained.text_encoder(inputs.reading_model, text.caches_texts)
+        )
+        if isinstance(head := run.model.head, EvidenceHead):
+            # The answers are most of the words and concepts that questions will bring up.
+            answers = [answer.display for answer in run.vocabulary.answers]
+            reading.learn(answers, head.answers_AE.cpu().numpy())
         weights = run.path_encoder
         encoder = GraphPathEncoder(retriever, weights) if retriever and weights else None
-        self._preparer = Preparer(text, run.settings.model, self._features, encoder)
+        self._preparer = Preparer(
+            text, reading, run.settings.model, bool(inputs.extractor), encoder
+        )
+
+    def fitted(self, picture: Picture) -> Picture:
+        self._inputs.require(vision.extractor() if picture.features else None)
+        return self._inputs.fitted(picture)
 
     def __call__(
         self, pictures: Sequence[Picture], cases: Sequence[Case], evidence: Sequence[Evidence]
     ) -> list[Verdict]:
-        if self._features and any(picture.features is None for picture in pictures):
-            raise KgvqaError("This run reads the detector's features. Give an image, not labels.")
+        run = self._run
         asked = [(case.question, picture) for case, picture in zip(cases, pictures, strict=True)]
         examples = self._preparer.examples(asked, zip(cases, evidence, strict=True))
-        predictions = self._run.predict(examples, count=2 * (1 + RUNNERS_UP))
+        if examples.looks_RV is not None:
+            examples = with_likeness(examples, run.vocabulary, self._tagger())
+        predictions = run.predict(examples, count=2 * (1 + RUNNERS_UP))
         answers = (prediction.answers[0].display for prediction in predictions)
         texts = list(dict.fromkeys(chain(answers, *(each.candidates for each in evidence))))
         vectors = dict(zip(texts, self._text.encode(texts), strict=True))
-        return [
-            Verdict(_distinct(prediction), _support(prediction, each, vectors))
-            for prediction, each in zip(predictions, evidence, strict=True)
-        ]
+        knows_own_facts = bool((run.origin["graph"] or {}).get("files"))
+        verdicts = []
+        for prediction, picture, case, clues in zip(
+            predictions, pictures, cases, evidence, strict=True
+        ):
+            verdict = Verdict(_distinct(prediction), _support(prediction, clues, vectors))
+            if not knows_own_facts and clues.settles_P2.any():
+                # The run would rather give an answer that it has learnt than the user's.
+                [verdict] = self._without_run([picture], [case], [clues])
+            gates = prediction.gates_TMM
+            verdicts.append(verdict._replace(gates=None if gates is None else gates.tolist()))
+        return verdicts
 
 
 def _support(prediction: Prediction, evidence: Evidence, vectors: Mapping[str, Floats]) -> Floats:
     texts = prediction.answers[0].display, *evidence.candidates
     vectors_TE = np.stack([vectors[text] for text in texts])
-    likeness_C = vectors_TE[1:] @ vectors_TE[0]
+    likeness_C = np.vecdot(vectors_TE[1:], vectors_TE[0])
     is_meant_C = likeness_C >= likeness_C.max(initial=_SAME_THING) - 1e-3
     count = len(evidence.ends_P2)
     # The paper's head does not weigh paths one by one, so they keep their order.

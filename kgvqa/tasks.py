@@ -1,13 +1,14 @@
 """The benchmarks: how each is read, split and scored."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ingest.datasets import fvqa, okvqa
+from ingest.datasets import fvqa, okvqa, own
 from ingest.datasets.records import Question, Reader
 from kg.errors import KgvqaError
 from kgvqa.dataset import Dataset
-from supervqa.metrics import FVQA_RULE, VQA_RULE, Rule
+from supervqa.metrics import FVQA_RULE, OWN_RULE, VQA_RULE, Rule
 
 Fold = int | None
 
@@ -62,6 +63,11 @@ TASKS = {
 
 
 def task_named(name: str) -> Task:
+    """A benchmark, or under any other name, a user's own data set."""
     if task := TASKS.get(name.lower().replace("-", "")):
         return task
-    raise KgvqaError(f"There is no data set called {name!r}. Choose from: {', '.join(TASKS)}.")
+    if not re.fullmatch(r"\w[\w-]{0,39}", name):
+        raise KgvqaError(
+            f"{name!r} cannot name a data set. Use up to 40 letters, digits and hyphens."
+        )
+    return Task(name=name.lower(), reader=own.READER, rule=OWN_RULE, scored_split="test")

@@ -2,39 +2,45 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, replace
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import lightning
-import torch
 from filelock import FileLock
 
 from ingest.datasets.records import Question
 from kg.errors import KgvqaError
 from kg.files import staged
-from kgvqa import catalogue, pretrained
-from kgvqa.console import progress, say
+from kgvqa import catalogue
+from kgvqa.console import say
 from kgvqa.dataset import Dataset
 from kgvqa.evaluation import is_held_out, require_questions, score_runs
+from kgvqa.fitting import Fitter
 from kgvqa.ingestion import require_dataset
 from kgvqa.prepared import Prepared
-from kgvqa.regions import feature_width
+from kgvqa.run_inputs import Inputs
+from kgvqa.runs import model_folders
 from kgvqa.scoring import Report
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
-from supervqa.answers import Answer, Vocabulary
-from supervqa.calibration import Calibration
 from supervqa.hardware import best_device
 from supervqa.metrics import Rule
 from supervqa.run import WEIGHTS, Run
-from supervqa.settings import Settings
-from supervqa.training import CHECKPOINT, fit, precision_of, shapes_of
+from supervqa.settings import PRESETS, Settings
+from supervqa.training import CHECKPOINT, precision_of
 
 _SIBLING = "calibration"
-_FEWEST_TO_CALIBRATE = 20
+_FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
+_FINE_TUNING_PACE = 0.3
+
+
+class Parent(NamedTuple):
+    """The run that training starts from."""
+
+    folder: Path
+    run: Run
 
 
 def train(
@@ -42,19 +48,30 @@ def train(
     task: Task,
     folds: Sequence[Fold],
     preset: str,
-    settings: Settings,
+    changes: Sequence[str],
     holdout: bool = False,
+    init: str | None = None,
 ) -> Report:
+    """`changes` are texts such as "width=128"."""
     if holdout and list(folds) != [task.folds[0]]:
         raise KgvqaError("The folds overlap, so --holdout is for fold 0 alone. Pass --fold 0.")
+    parents = [None if init is None else _parent(workspace, init, task, f, holdout) for f in folds]
     dataset = require_dataset(workspace, task)
-    prepared = prepare(workspace, dataset, settings)
-    folders = []
+    parts = []
     for fold in folds:
         split = task.train_split(fold)
-        questions = [q for q in dataset.available(split) if not (holdout and is_held_out(q))]
-        require_questions(questions, dataset, split)
-        folders.append(train_run(prepared, questions, task.rule, settings, preset, fold))
+        parts.append([q for q in dataset.available(split) if not (holdout and is_held_out(q))])
+        require_questions(parts[-1], dataset, split)
+    first = parents[0].run if parents[0] else None
+    settings = _suited(preset, len(parts[0]), first).changed(changes)
+    inputs = Inputs.of(first) if first else Inputs.chosen(dataset, settings.model)
+    prepared = Prepared(
+        workspace, dataset, inputs, settings.model, first.path_encoder if first else None
+    )
+    folders = [
+        train_run(prepared, questions, task.rule, settings, preset, fold, holdout, parent)
+        for questions, fold, parent in zip(parts, folds, parents, strict=True)
+    ]
     folder = folders[0]
     if len(folds) > 1:
         key = digest([each.name for each in folders])
@@ -69,9 +86,30 @@ def train(
     return score_runs(prepared, task, folder, runs, holdout)
 
 
-def prepare(workspace: Workspace, dataset: Dataset, settings: Settings) -> Prepared:
-    features = max(map(feature_width, dataset.pictures.values()))
-    return Prepared(workspace, dataset, pretrained.text_model_name(), settings.model, features)
+def _suited(preset: str, questions: int, parent: Run | None) -> Settings:
+    """The preset, with the parent's model, and with steps enough for a small data set."""
+    settings = PRESETS[preset]
+    training = settings.training
+    if preset == "default":
+        fitting = max(_SMALLEST_BATCH, questions // _FEWEST_STEPS_PER_EPOCH)
+        training = replace(training, batch_size=min(training.batch_size, fitting))
+    if parent is None:
+        return replace(settings, training=training)
+    rate, loss = _FINE_TUNING_PACE * training.learning_rate, parent.settings.training.loss
+    return replace(parent.settings, training=replace(training, learning_rate=rate, loss=loss))
+
+
+def _parent(workspace: Workspace, name: str, task: Task, fold: Fold, holdout: bool) -> Parent:
+    """Of a run's models, one that has not been trained on what will be scored."""
+    for folder in model_folders(workspace, name)[1]:
+        run = Run.load(folder)
+        same = [each for each in run.origin["trained_on"] if each["dataset"] == task.name]
+        if all(each["fold"] == fold and (each["holdout"] or not holdout) for each in same):
+            return Parent(folder, run)
+    raise KgvqaError(
+        f"{name} was trained on questions of {task.name} that this run would be scored on. "
+        "Start from a run with the same --fold and --holdout, or from another data set's."
+    )
 
 
 def train_run(
@@ -81,71 +119,45 @@ def train_run(
     settings: Settings,
     preset: str,
     fold: Fold = None,
+    holdout: bool = False,
+    parent: Parent | None = None,
 ) -> Path:
     """Train one model on `questions`, unless that has been done, and return its folder."""
     workspace, dataset = prepared.workspace, prepared.dataset
     label = f"{dataset.name}{'' if fold is None else f'-fold{fold}'}-{preset}"
-    key = digest(prepared.key, [question.id for question in questions])
+    start = sha256((parent.folder / WEIGHTS).read_bytes()).hexdigest() if parent else None
+    key = digest(prepared.key, [question.id for question in questions], start)
     folder = _run_folder(workspace, label, settings, key)
+    earlier = parent.run.origin["trained_on"] if parent else []
+    origin = {
+        "dataset": dataset.name,
+        "dataset_version": dataset.version,
+        "fold": fold,
+        "questions": len(questions),
+        "trained_on": [*earlier, {"dataset": dataset.name, "fold": fold, "holdout": holdout}],
+        "init": parent.folder.name if parent else None,
+        "preset": preset,
+        "precision": precision_of(settings.training, best_device()),
+        "extractor": dataset.extractor,
+        "inputs": asdict(prepared.inputs),
+        "graph": prepared.graph,
+    }
     with _lock(folder):
         if (folder / WEIGHTS).exists():
             say(f"{folder.name} is already trained.")
         else:
-            run = _fitted(prepared, questions, rule, settings, folder)
-            origin = {
-                "dataset": dataset.name,
-                "dataset_version": dataset.version,
-                "fold": fold,
-                "questions": len(questions),
-                "preset": preset,
-                "precision": precision_of(settings.training, best_device()),
-                "text_model": prepared.text_model,
-                "extractor": dataset.extractor,
-                "graph": prepared.graph,
-            }
-            if settings.training.calibrate:
-                calibration = _calibration(prepared, questions, rule, settings, folder / _SIBLING)
-                run = replace(run, calibration=calibration)
+            fitter = Fitter(prepared, rule, settings, parent.run if parent else None)
+            run = fitter.fitted(questions, folder)
+            # No question is new to a parent that has been trained on this data set.
+            if settings.training.calibrate and all(e["dataset"] != dataset.name for e in earlier):
+                calibration = fitter.calibration(questions, folder / _SIBLING)
+                run = replace(run, calibration=calibration or run.calibration)
             weights = prepared.encoder.weights if prepared.encoder else None
             replace(run, origin=origin, path_encoder=weights).save(folder)
         (folder / CHECKPOINT).unlink(missing_ok=True)
         shutil.rmtree(folder / _SIBLING, ignore_errors=True)
     _record(workspace, folder, dataset, [fold], settings)
     return folder
-
-
-def _fitted(
-    prepared: Prepared, questions: Sequence[Question], rule: Rule, settings: Settings, folder: Path
-) -> Run:
-    references = [list(map(Answer, q.answers, q.written_answers)) for q in questions]
-    vocabulary = Vocabulary.of(references, rule, settings.model.answers)
-    examples = vocabulary.placed(prepared.examples(questions))
-    targets = vocabulary.targets(references, examples, prepared.encode)
-    device = best_device()
-    verb = "Resuming" if (folder / CHECKPOINT).exists() else "Training"
-    precision = precision_of(settings.training, device)
-    say(f"{verb} {folder.name} on {len(questions):,} questions ({device}, {precision})")
-    with ExitStack() as bars:
-        model = fit(settings, examples, targets, folder, callbacks=[_EpochBars(bars)])
-    shapes = shapes_of(examples, targets)
-    return Run(model=model, settings=settings, shapes=shapes, vocabulary=vocabulary, origin={})
-
-
-def _calibration(
-    prepared: Prepared, questions: Sequence[Question], rule: Rule, settings: Settings, folder: Path
-) -> Calibration:
-    """From a second model that lacks some training images, so that the first has them all."""
-    held_out = [question for question in questions if is_held_out(question, "calibration")]
-    others = [question for question in questions if not is_held_out(question, "calibration")]
-    if min(len(held_out), len(others)) < _FEWEST_TO_CALIBRATE:
-        return Calibration()
-    sibling = _fitted(prepared, others, rule, settings, folder)
-    predictions = sibling.predict(prepared.examples(held_out), count=1)
-    pairs = [
-        (each.confidences[0], rule.score(each.answers[0].text, question.answers))
-        for each, question in zip(predictions, held_out, strict=True)
-    ]
-    return Calibration.fitted(*torch.tensor(pairs).T)
 
 
 def _run_folder(workspace: Workspace, label: str, settings: Settings, key: str) -> Path:
@@ -163,20 +175,3 @@ def _record(
 ) -> None:
     row = {"name": folder.name, "dataset": dataset.name, "settings": asdict(settings)}
     catalogue.save_run(workspace, row | {"folds": [fold for fold in folds if fold is not None]})
-
-
-class _EpochBars(lightning.Callback):
-    def __init__(self, bars: ExitStack) -> None:
-        self._bars = bars
-
-    def on_train_epoch_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
-        title = f"Epoch {trainer.current_epoch + 1:>2}/{trainer.max_epochs}"
-        if (loss := trainer.callback_metrics.get("loss")) is not None:
-            title += f", from loss {loss:6.3f}"
-        self._bars.close()
-        self._advance = self._bars.enter_context(
-            progress(f"{title:<29}", int(trainer.num_training_batches))
-        )
-
-    def on_train_batch_end(self, *arguments: Any, **named: Any) -> None:
-        self._advance(1)

@@ -1,69 +1,124 @@
-"""The detector, behind a cache that is keyed by each picture's content."""
+"""The detector and the tagger's towers, behind caches that are keyed by content."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, TypeVar
 
-from ingest.detections import DETECTOR_SETTINGS, DetectedObject, Detections, Picture
-from ingest.photos import Photo, content_digest, open_photo
+import numpy as np
+
+from ingest.detections import EXTRACTOR_SETTINGS, Picture
+from ingest.photos import Photo, PhotoError, Pixels, content_digest, open_photo
 from kgvqa import pretrained
 from kgvqa.console import progress
-from kgvqa.queries import Request
 from kgvqa.workspace import user_cache
 from retrieval.cache import Cache, digest
+from retrieval.text import Floats
 
 if TYPE_CHECKING:
     from ingest.detector import Detector
+    from ingest.towers import PictureTower, WordTower
 
-# A large photo takes hundreds of megabytes once it is decoded.
-_one_at_a_time = threading.Lock()
+T = TypeVar("T")
+
+_PHOTOS_PER_BATCH = 8
+_WORDS_PER_BATCH = 32
+# A large photo takes hundreds of megabytes while it is decoded.
+_DECODERS = 2
+_one_batch_at_a_time = threading.Lock()
 
 
 def extractor() -> str:
-    return f"{pretrained.identity(pretrained.detector_name())} ({DETECTOR_SETTINGS})"
+    detector, tagger = map(pretrained.identity, _names())
+    return f"{detector} and {tagger} ({EXTRACTOR_SETTINGS})"
+
+
+def _names() -> tuple[str, str]:
+    return pretrained.detector_name(), pretrained.tagger_name()
 
 
 @lru_cache(maxsize=1)
-def _detector(extractor: str) -> "Detector":
-    return pretrained.load_detector(pretrained.detector_name())
+def _models(extractor: str) -> tuple["Detector", "PictureTower"]:
+    detector, tagger = _names()
+    return pretrained.load_detector(detector), pretrained.load_picture_tower(tagger)
 
 
-def detect(photos: Sequence[Photo]) -> list[Picture]:
+@lru_cache(maxsize=1)
+def _word_tower(identity: str) -> "WordTower":
+    return pretrained.load_word_tower(pretrained.tagger_name())
+
+
+def _or_fault(read: Callable[[Photo], T], photo: Photo) -> T | PhotoError:
+    try:
+        return read(photo)
+    except PhotoError as fault:
+        return fault
+
+
+def look_at(photos: Sequence[Photo]) -> list[Picture | PhotoError]:
+    """Each photo's objects and features, or why it cannot be read."""
     name = extractor()
-
-    def compute(missing: list[Photo]) -> Iterator[bytes]:
-        for photo in missing:
-            with _one_at_a_time:
-                pixels = open_photo(photo)
-                picture = _detector(name).detect(pixels)
-            yield picture.model_dump_json().encode()
-
+    contents = {photo: _or_fault(content_digest, photo) for photo in dict.fromkeys(photos)}
+    readable = [photo for photo, content in contents.items() if isinstance(content, str)]
     stored = Cache(user_cache() / "pictures.sqlite", progress).fill(
-        photos,
-        lambda photo: digest(name, content_digest(photo)),
-        compute,
-        chunk=4,
-        description="Finding objects",
+        readable,
+        lambda photo: digest(name, contents[photo]),
+        partial(_extracted, name),
+        chunk=_PHOTOS_PER_BATCH,
+        description="Looking at photos",
     )
-    return [Picture.model_validate_json(each) for each in stored]
+    found: dict[Photo, Picture | PhotoError] = {
+        photo: content for photo, content in contents.items() if isinstance(content, PhotoError)
+    }
+    for photo, each in zip(readable, stored, strict=True):
+        # A fault is not cached, and is met again for its message, which names this very file.
+        found[photo] = Picture.model_validate_json(each) if each else _fault_of(photo)
+    return [found[photo] for photo in photos]
 
 
-def pictures(requests: Sequence[Request]) -> list[Picture]:
-    """What the detector finds in each request's image, or else its labels as objects."""
-    photos = [request.image for request in requests if request.image is not None]
-    detected = iter(detect(photos) if photos else ())
-    return [next(detected) if each.labels is None else _listed(each.labels) for each in requests]
+def _fault_of(photo: Photo) -> PhotoError:
+    fault = _or_fault(open_photo, photo)
+    changed = PhotoError(f"{photo!s:.300} changed while it was read. Try again.")
+    return fault if isinstance(fault, PhotoError) else changed
 
 
-def _listed(labels: Sequence[str]) -> Picture:
-    objects = [DetectedObject(label=label) for label in labels if label.strip()]
-    return Picture(detections=Detections(objects=objects))
-
-
-def labelled(requests: Sequence[Request]) -> list[Request]:
-    """The same requests, with each image replaced by the labels of its objects."""
+def _extracted(name: str, photos: list[Photo]) -> list[bytes]:
+    with _one_batch_at_a_time:
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_DECODERS) as pool:
+            opened = list(pool.map(partial(_or_fault, open_photo), photos))
+        pictures: Iterator[Picture] = iter(())
+        if whole := [each for each in opened if isinstance(each, Pixels)]:
+            detector, tower = _models(name)
+            pictures = iter(tower.describe(whole, detector.detect(whole)))
     return [
-        each.model_copy(update={"image": None, "labels": picture.detections.confident_labels()})
-        for each, picture in zip(requests, pictures(requests), strict=True)
+        next(pictures).model_dump_json().encode() if isinstance(each, Pixels) else b""
+        for each in opened
     ]
+
+
+def word_vectors(texts: Sequence[str]) -> Floats:
+    """A unit vector in the pictures' space for each of `texts` (not empty)."""
+    identity = pretrained.identity(pretrained.tagger_name())
+    rows = Cache(user_cache() / "words.sqlite", progress).fill(
+        texts,
+        lambda text: digest(identity, text),
+        lambda missing: _word_tower(identity).encode(missing),
+        chunk=_WORDS_PER_BATCH,
+        description="Learning what words look like (once)",
+    )
+    _word_tower.cache_clear()  # half a gigabyte that is seldom needed again
+    return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1).astype(np.float32)
+
+
+def detector_classes() -> list[str]:
+    name = pretrained.detector_name()
+    [listed] = Cache(user_cache() / "words.sqlite").fill(
+        [name],
+        lambda name: digest(pretrained.identity(name)),
+        lambda _: ["\n".join(pretrained.load_detector_classes(name)).encode()],
+        chunk=1,
+        description="",
+    )
+    return listed.decode().split("\n")

@@ -34,7 +34,10 @@ class Cache:
         chunk: int,
         description: str,
     ) -> list[bytes]:
-        """Return each item's value. Missing ones are saved by the chunk, so a rerun resumes."""
+        """Return each item's value. Missing ones are saved by the chunk, so a rerun resumes.
+
+        An empty value is returned, but not saved.
+        """
         keys = [key(item) for item in items]
         distinct = dict(zip(keys, items, strict=True))
         with self._connect() as database:
@@ -47,8 +50,9 @@ class Cache:
             with progress(description, len(missing)) as advance:
                 for part in chunks(missing, chunk):
                     rows = list(zip(part, compute([distinct[name] for name in part]), strict=True))
+                    kept = [(name, value) for name, value in rows if value]
                     with database:
-                        database.executemany("INSERT OR REPLACE INTO cache VALUES (?, ?)", rows)
+                        database.executemany("INSERT OR REPLACE INTO cache VALUES (?, ?)", kept)
                     values.update(rows)
                     advance(len(part))
         return [values[name] for name in keys]

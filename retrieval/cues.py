@@ -5,7 +5,13 @@ from typing import NamedTuple, Self
 
 _AUXILIARY = "is|are|was|were|can|could|do|does|did|would|will|might|should"
 _SUBJECT = "this|that|these|those|it|they|he|she|the|an?"
-_CHOOSES = re.compile(r"\b(which|who)\b|\bwhat\s+(\w+\s+)?(objects?|things?|items?)\b")
+_WHAT_OBJECT = r"\bwhat\s+(\w+\s+)?(objects?|things?|items?)\b"
+_CHOOSES = re.compile(rf"\b(which|who)\b|{_WHAT_OBJECT}")
+_COMPARES = re.compile(
+    rf"""\bwhich\b(?!.*\b(this|it)\b(?!\s+(image|picture|photo|photograph|pic)\b))
+    | \bwhich\s+(one|objects?|things?|items?)\b | {_WHAT_OBJECT}""",
+    re.VERBOSE,
+)
 _NAMES_A_CLASS = re.compile(rf"\bwhat\s+(?!({_AUXILIARY})\b)")
 _POINTS = re.compile(
     r"\b(this|these|those|it|they|he|she)\b(?!\s+(image|picture|photo|photograph|pic)\b)"
@@ -50,13 +56,16 @@ class Cues(NamedTuple):
     points: bool
     asks_about: bool
     """It takes a thing in the picture as given, and wants a fact about that."""
+    compares: bool
+    """It wants one of the things in the picture."""
     relations: frozenset[str]
 
     @classmethod
     def of(cls, question: str) -> Self:
         text = _plain(question)
-        chooses, names_a_class, points, asks_about = (
-            bool(cue.search(text)) for cue in (_CHOOSES, _NAMES_A_CLASS, _POINTS, _ASKS_ABOUT)
+        chooses, names_a_class, points, asks_about, compares = (
+            bool(cue.search(text))
+            for cue in (_CHOOSES, _NAMES_A_CLASS, _POINTS, _ASKS_ABOUT, _COMPARES)
         )
         relations = frozenset(name for name, cue in _RELATIONS.items() if cue.search(text))
-        return cls(chooses, names_a_class, points, asks_about, relations)
+        return cls(chooses, names_a_class, points, asks_about, compares, relations)

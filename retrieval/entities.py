@@ -10,7 +10,10 @@ import spacy
 from spacy.lang.en.stop_words import STOP_WORDS
 from spacy.lookups import load_lookups
 
+from kg.paths import concept_name, spoken
+
 MAX_PHRASE_WORDS = 4
+MAX_VERBATIM_WORDS = 8
 _MAX_REMEMBERED_WORDS = 20_000
 
 # spaCy stops these, but a question can turn on them.
@@ -46,16 +49,22 @@ class EntityLinker:
         self._language = spacy.blank("en")
         self._lemmas = load_lookups("en", ["lemma_lookup"]).get_table("lemma_lookup")
 
-    def link_questions(self, questions: Sequence[str]) -> list[list[str]]:
-        """Each question's words, lemmas, phrases and joined compounds, in order of appearance."""
-        proposed = [dict.fromkeys(self._question_spellings(question)) for question in questions]
+    def link_questions(self, questions: Sequence[str], verbatim: bool = False) -> list[list[str]]:
+        """Each question's words, lemmas, phrases and joined compounds, in order of appearance.
+
+        With `verbatim`, also its runs of words as they are typed, as users name things: "PN-47/B".
+        """
+        proposed = [
+            dict.fromkeys(chain(self._question_spellings(each), _runs(each) if verbatim else ()))
+            for each in questions
+        ]
         known = self._known(set(chain.from_iterable(proposed)))
         return [[name for name in names if name in known] for names in proposed]
 
     def link_labels(self, pictures: Sequence[Sequence[str]]) -> list[list[str]]:
         """Each label's own concept, or else the nearest one ("tabby cat" may give `cat`)."""
         labels = set(chain.from_iterable(pictures))
-        exact = {label: "_".join(_folded(label).split()) for label in labels}
+        exact = {label: concept_name(label) for label in labels}
         known = self._known(set(exact.values()))
         linked = {label: [name] for label, name in exact.items() if name in known}
         proposed = {label: self._label_spellings(label) for label in labels - linked.keys()}
@@ -71,11 +80,12 @@ class EntityLinker:
     def content_words(self, text: str) -> list[Word]:
         return [word for clause in self._clauses(text) for word in clause if word.is_content]
 
-    @staticmethod
-    def names(label: str) -> list[str]:
-        """Each thing that a label names: "tv or monitor" has two, and "museum/indoor" one."""
-        parts = _LABEL_ALTERNATIVES.split(_LABEL_QUALIFIER.sub("", _folded(label)))
-        return [" ".join(part.split()) for part in parts if part.strip()]
+    def names(self, labels: Collection[str]) -> dict[str, list[str]]:
+        """The things that each label names. A label that is a concept names that alone."""
+        parts = {label: _parts(label) for label in labels}
+        whole = {label: concept_name(label) for label in labels}
+        known = self._known({whole[x] for x in labels if parts[x] != [spoken(whole[x])]})
+        return {x: [spoken(whole[x])] if whole[x] in known else parts[x] for x in labels}
 
     def _clauses(self, text: str) -> Iterator[list[Word]]:
         """Runs of words that no punctuation interrupts, hyphens aside."""
@@ -111,11 +121,26 @@ class EntityLinker:
     def _label_spellings(self, label: str) -> list[list[str]]:
         """For each thing that a label names, its spellings from most to least specific."""
         spellings = []
-        for part in self.names(label):
+        for part in _parts(label):
             words = list(chain.from_iterable(self._clauses(part)))[-MAX_PHRASE_WORDS:]
             endings = (words[i:] for i, word in enumerate(words) if word.is_content)
             spellings.append([name for ending in endings for name in _spellings(ending)])
         return spellings
+
+
+def _parts(label: str) -> list[str]:
+    """ "tv or monitor" has two, and "museum/indoor" one."""
+    parts = _LABEL_ALTERNATIVES.split(_LABEL_QUALIFIER.sub("", _folded(label)))
+    return [" ".join(part.split()) for part in parts if part.strip()]
+
+
+def _runs(question: str) -> Iterator[str]:
+    words = concept_name(question).split("_")
+    for start in range(len(words)):
+        for end in range(start + 1, min(start + MAX_VERBATIM_WORDS, len(words)) + 1):
+            run = "_".join(words[start:end]).rstrip("?!,;:")
+            forms = run, run.removesuffix("."), run.strip("\"'“”().").removesuffix("'s")
+            yield from (form for form in forms if not _STOP_WORDS.issuperset(form.split("_")))
 
 
 def _spellings(words: Sequence[Word]) -> Iterator[str]:

@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kg.paths import GraphPath, spoken
-from kg.relations import RELATION_NAMES, RELATIONS
+from kg.relations import RELATION_TYPES, RELATIONS
+from retrieval import own_cues
 from retrieval.cues import Cues
 from retrieval.text import Floats, TextEncoder
 
-RELATION_KINDS = 1 + 2 * len(RELATION_NAMES)
+RELATION_KINDS = 1 + 2 * len(RELATION_TYPES)
 """No edge, or a relation walked forwards or backwards."""
 
-_RELATION_NUMBERS = {name: number for number, name in enumerate(RELATION_NAMES)}
+_RELATION_NUMBERS = {name: number for number, name in enumerate(RELATION_TYPES)}
 
 
 class Sighting(NamedTuple):
@@ -46,13 +47,18 @@ class Case(NamedTuple):
     topic: str
     """The words that say what it is about."""
     seen: Mapping[str, Sighting]
+    captions: Mapping[str, Sequence[str]]
+    """Those that mention each thing."""
     paths: Sequence[GraphPath]
+    own_facts: Sequence[own_cues.OwnFact]
 
     def texts(self) -> Iterable[str]:
         """What `weigh` needs the vectors of."""
         concepts = (spoken(concept) for path in self.paths for concept in path.concepts)
-        facts = (path.edges[-1].text for path in self.paths)
-        return chain((self.question, self.topic), self.seen, concepts, facts)
+        facts = (text for path in self.paths for text in (path.edges[-1].text, path.edges[-1].verb))
+        return chain(
+            (self.question, self.topic), self.seen, concepts, facts, *self.captions.values()
+        )
 
 
 CANDIDATE_CLUES = (
@@ -69,6 +75,8 @@ CANDIDATE_CLUES = (
     "seen_and_asks_about",
     "seen_and_names_one",
     "named_and_asks_about",
+    "caption_like_question",
+    "caption_like_topic",
 )
 PATH_CLUES = (
     "score",
@@ -102,6 +110,8 @@ class Evidence(NamedTuple):
     relations_P2: NDArray[np.intp]
     """Each path's `hop_kinds`."""
     path_clues_PY: Floats
+    settles_P2: Floats
+    """For the user's own facts: how surely the question asks for this very end of one."""
 
 
 def weigh(cases: Sequence[Case], text: TextEncoder) -> list[Evidence]:
@@ -124,7 +134,12 @@ def _evidence(case: Case, like: Mapping[str, Sequence[float]]) -> Evidence:
     """`like` has each text's likeness to the question, and to its topic."""
     ends = [[spoken(concept) for concept in path.concepts[-2:]] for path in case.paths]
     numbers = {name: n for n, name in enumerate(dict.fromkeys(chain(case.seen, *ends)))}
-    wording = Cues.of(case.question)
+    wording, settled = own_cues.read(
+        Cues.of(case.question), case.paths, case.own_facts, _names_one(case), lambda x: like[x][0]
+    )
+    settles_P2 = np.zeros((len(ends), 2), np.float32)
+    for place, sureness in settled.items():
+        settles_P2[place] = sureness
     return Evidence(
         list(numbers),
         np.array(_candidate_clues(case, wording, numbers, like), np.float32).reshape(
@@ -133,7 +148,12 @@ def _evidence(case: Case, like: Mapping[str, Sequence[float]]) -> Evidence:
         np.array([[numbers[name] for name in pair] for pair in ends], np.intp).reshape(-1, 2),
         np.array([hop_kinds(path) for path in case.paths], np.intp).reshape(-1, 2),
         np.array(_path_clues(case, wording, like), np.float32).reshape(-1, len(PATH_CLUES)),
+        settles_P2,
     )
+
+
+def _names_one(case: Case) -> bool:
+    return any(case.seen[name].is_object for name in case.words & case.seen.keys())
 
 
 def hop_kinds(path: GraphPath) -> tuple[int, int]:
@@ -149,7 +169,7 @@ def _candidate_clues(
     case: Case, wording: Cues, candidates: Iterable[str], like: Mapping[str, Sequence[float]]
 ) -> list[tuple[float, ...]]:
     cues = [wording.chooses, wording.names_a_class, wording.points, wording.asks_about]
-    cues.append(any(case.seen[name].is_object for name in case.words & case.seen.keys()))
+    cues.append(_names_one(case))
     likest = max((like[name][1] for name in case.seen), default=0)
     unseen = (0,) * (2 + len(cues))
     return [
@@ -160,6 +180,9 @@ def _candidate_clues(
             *like[name],
             *((like[name][1], likest - like[name][1], *cues) if name in case.seen else unseen),
             wording.asks_about and name in case.words,
+            *map(
+                max, zip((0, 0), *(like[each] for each in case.captions.get(name, ())), strict=True)
+            ),
         )
         for name in candidates
     ]
@@ -174,7 +197,8 @@ def _path_clues(
     for path in case.paths:
         *start, middle, entity = map(spoken, path.concepts)
         fact, sighting = path.edges[-1], case.seen[entity]
-        is_head, is_asked = fact.head == path.concepts[-1], fact.relation in wording.relations
+        is_head = fact.head == path.concepts[-1]
+        is_asked = (fact.wording or fact.relation) in wording.relations
         clues.append(
             (
                 path.score,
@@ -196,7 +220,7 @@ def _path_clues(
                 like[start[0]][1] if start else 0,
                 like[middle][1],
                 like[entity][1],
-                like[RELATIONS[fact.relation].wording][0] - usual,
+                like[fact.verb][0] - usual,
                 *like[fact.text],
             )
         )

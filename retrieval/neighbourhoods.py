@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from kg.paths import Edge
-from kg.relations import RELATION_NAMES
+from kg.paths import NOTES, Edge
+from kg.relations import RELATION_TYPES
 from kg.search import edges_around
 from kg.store import Graph
 from retrieval.relevance import Relevance, RelevanceModel
@@ -37,8 +37,10 @@ class Neighbourhood:
     """True for the one edge that stands for each neighbour in a walk."""
     fact_priors: Floats
     link_priors: Floats
+    notes: NDArray[np.object_] | None = None
+    """In a graph with users' facts, each edge's `NOTES`."""
     composition: coo_array | None = None
-    """A row for each edge's neighbour. Only an image entity needs it."""
+    """A row for each edge's neighbour and own wording. Only an image entity needs it."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -51,10 +53,11 @@ class Neighbourhood:
     def edge(self, row: int) -> Edge:
         return Edge.walked(
             self.concept,
-            RELATION_NAMES[self.relations.item(row)],
+            RELATION_TYPES[self.relations.item(row)],
             self.neighbours[row],
             self.weights.item(row),
             self.forward.item(row),
+            *(() if self.notes is None else self.notes[row]),
         )
 
 
@@ -98,6 +101,8 @@ class Neighbourhoods:
         starts = np.flatnonzero(opens)
         sizes = np.diff(starts, append=len(rows))
         own_degrees = sizes.repeat(sizes)
+        has_notes = bool(self._graph.info.files)
+        is_users = (rows["file"] != "").to_numpy() if has_notes else np.False_
         columns: tuple[NDArray[Any], ...] = (
             rows["neighbour"].to_numpy(),
             ids,
@@ -105,8 +110,9 @@ class Neighbourhoods:
             forward,
             weights,
             opens | (np.diff(ids, prepend=-1) != 0),
-            fact_priors(relations, weights, forward, own_degrees),
+            fact_priors(relations, weights, forward, own_degrees, is_users),
             link_priors(relations, weights, degrees, own_degrees),
+            *([rows.select(NOTES).to_numpy()] if has_notes else []),
         )
         names = rows["concept"].gather(starts).to_list()
         spans = pairwise([*starts.tolist(), len(rows)])
@@ -124,5 +130,8 @@ class Neighbourhoods:
         start = 0
         for entity in entities:
             # Rows of one or two values multiply four times as fast in this format.
-            entity.composition = composition[rows[start : start + len(entity)]].tocoo()
+            own = composition[rows[start : start + len(entity)]]
+            if entity.notes is not None and entity.notes[:, 0].any():
+                own = own + self._model.composition(entity.notes[:, 0].tolist())
+            entity.composition = own.tocoo()
             start += len(entity)

@@ -13,7 +13,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from kg.paths import Edge, GraphPath
+from kg.paths import NOTES, Edge, GraphPath
 from retrieval.neighbourhoods import Neighbourhood
 from retrieval.relevance import Relevance
 from retrieval.text import Floats
@@ -112,6 +112,15 @@ class Candidates:
         spans = [*pairwise(self._image.starts), *pairwise(walks.tolist())]
         best = [a + int(self._scores[a:b].argmax()) for a, b in spans if a < b]
         best.sort(key=lambda candidate: -self._scores.item(candidate))
+        return [self._path(candidate, self._scores.item(candidate)) for candidate in best]
+
+    def best_own(self, count: int) -> list[GraphPath]:
+        """The best single facts among the user's."""
+        notes = [entity.notes for entity in self._image.entities if entity.notes is not None]
+        if not notes:
+            return []
+        [rows] = np.concatenate([each[:, NOTES.index("file")] != "" for each in notes]).nonzero()
+        best = rows[(-self._scores[rows]).argsort(kind="stable")[:count]].tolist()
         return [self._path(candidate, self._scores.item(candidate)) for candidate in best]
 
     def walks(self) -> list[GraphPath]:

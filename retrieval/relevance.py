@@ -77,6 +77,7 @@ class RelevanceModel:
         topics = _rounded(sentences + _KEYWORD_SHARE * words) / _LENGTH**2
         relations = _rounded(sentences) @ self._relations.T / _LENGTH**2
         relations -= relations.mean(1, keepdims=True)
+        relations = np.pad(relations, ((0, 0), (0, 1)))  # `OTHER` is scored by each edge's wording
         for row, question in zip(relations, questions, strict=True):
             for name in relations_asked_for(question):
                 row[RELATION_NAMES.index(name)] += WEIGHTS.relation_asked

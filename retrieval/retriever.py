@@ -20,7 +20,7 @@ from retrieval.text import TextEncoder
 if TYPE_CHECKING:
     from retrieval.entities import EntityLinker
 
-VERSION = 3
+VERSION = 4
 """Part of every cache key. Raise it with any change to linking or ranking."""
 
 QUERIES_PER_SEARCH = 2048
@@ -33,7 +33,8 @@ class Query(NamedTuple):
     labels: tuple[str, ...]
     k: int = 10
     doubtful: tuple[str, ...] | None = None
-    """Labels that count for less. With these given, each entity's best paths follow the top k."""
+    """Labels that count for less. With these given, the user's best facts and each
+    entity's best paths follow the top k."""
 
 
 class Retrieved(NamedTuple):
@@ -48,7 +49,7 @@ class Retrieved(NamedTuple):
     def from_cache(cls, stored: bytes) -> Self:
         question_entities, image_entities, rows = json.loads(stored)
         paths = [
-            GraphPath(tuple(concepts), tuple(map(Edge._make, edges)), score)
+            GraphPath(tuple(concepts), tuple(Edge(*edge) for edge in edges), score)
             for concepts, edges, score in rows
         ]
         return cls(question_entities, image_entities, paths)
@@ -81,8 +82,10 @@ class Retriever:
         for query, (question, image, found) in zip(queries, self.candidates(queries), strict=True):
             paths = found.best(query.k) if found else []
             if found and query.doubtful is not None:
-                listed = {path.concepts for path in paths}
-                paths += [path for path in found.best_of_each() if path.concepts not in listed]
+                listed = {path[:2] for path in paths}
+                paths += [path for path in found.best_own(query.k) if path[:2] not in listed]
+                walked = {path.concepts for path in paths}
+                paths += [path for path in found.best_of_each() if path.concepts not in walked]
             yield Retrieved(question, image, paths)
 
     def cached_top_paths(self, queries: Sequence[Query], cache: Cache) -> list[Retrieved]:
@@ -114,7 +117,7 @@ class Retriever:
         for part in chunks(queries, QUERIES_PER_SEARCH):
             marks = self._marks  # `use` may be called before this part has been read to its end
             texts = [query.question for query in part]
-            questions = self.linker.link_questions(texts)
+            questions = self.linker.link_questions(texts, verbatim=bool(self.graph.info.files))
             sure = self.linker.link_labels([query.labels for query in part])
             doubtful = self.linker.link_labels([query.doubtful or () for query in part])
             images = [list(dict.fromkeys(a + b)) for a, b in zip(sure, doubtful, strict=True)]

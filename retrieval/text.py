@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,9 @@ Floats = NDArray[np.float32]
 
 _MAX_TOKENS = 128
 _TOKENS_PER_BATCH = 2048
+_TOKENS_PER_PASS = 40
 _PIECES_PER_ENTRY = 1024
+_MAX_RECENT = 8192
 
 
 class TextEncoder:
@@ -36,19 +38,36 @@ class TextEncoder:
         cache: Cache,
         cache_texts: bool = True,
     ) -> None:
-        self._cache_texts = cache_texts
+        self.caches_texts = cache_texts
+        self._known: dict[str, NDArray[np.float16]] = {}
+        self._recent: dict[str, NDArray[np.float16]] = {}
         self.identity = identity
         self._load = load
         self._cache = cache
 
     def encode(self, texts: Sequence[str], description: str = "Encoding text") -> Floats:
         """One unit vector for each of `texts` (not empty)."""
+        if len(texts) > _MAX_RECENT // 8:
+            return self._encode(texts, description).astype(np.float32)
+        # Questions about one picture share most of their labels, concepts and facts.
+        if len(self._recent) > len(self._known) + _MAX_RECENT:
+            self._recent = dict(self._known)
+        recent = self._recent
+        if missing := [text for text in dict.fromkeys(texts) if text not in recent]:
+            recent.update(zip(missing, self._encode(missing, description), strict=True))
+        return np.array([recent[text] for text in texts], np.float32)
 
+    def learn(self, texts: Sequence[str], vectors_TE: Floats) -> None:
+        """Keep vectors that this model has given before."""
+        self._known.update(zip(texts, vectors_TE.astype(np.float16), strict=True))
+        self._recent.update(self._known)
+
+    def _encode(self, texts: Sequence[str], description: str) -> NDArray[np.float16]:
         def compute(texts: Sequence[str]) -> NDArray[np.float16]:
             return self._embed([each.ids for each in self._tokenizer.encode_batch_fast(texts)])
 
-        if not self._cache_texts:
-            return compute(texts).astype(np.float32)
+        if not self.caches_texts:
+            return compute(texts)
         rows = self._cache.fill(
             texts,
             lambda text: digest(self.identity, text),
@@ -56,7 +75,7 @@ class TextEncoder:
             chunk=4096,
             description=description,
         )
-        return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1).astype(np.float32)
+        return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1)
 
     def pieces(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
@@ -106,19 +125,34 @@ class TextEncoder:
     def _embed(self, texts: list[list[int]]) -> NDArray[np.float16]:
         import torch
 
-        # Texts of one length need no padding, which would make a vector depend on its batch.
-        by_length = defaultdict(list)
-        for index, ids in enumerate(texts):
-            by_length[len(ids)].append(index)
-        order: list[int] = []
-        vectors = []
         model = self._model
+        order = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
+        vectors = []
         with torch.inference_mode():
-            for length, indices in by_length.items():
-                for batch in chunks(indices, _TOKENS_PER_BATCH // max(length, 1)):
-                    ids_BL = torch.tensor([texts[index] for index in batch], device=model.device)
-                    features = {"input_ids": ids_BL, "attention_mask": torch.ones_like(ids_BL)}
-                    vectors.append(model(features)["sentence_embedding"].float())
-                    order += batch
+            for batch in _batches([texts[index] for index in order]):
+                length, padding = len(batch[0]), model.tokenizer.pad_token_id
+                ids_BL = torch.tensor([ids + [padding] * (length - len(ids)) for ids in batch])
+                mask_BL = torch.arange(length) < torch.tensor(list(map(len, batch)))[:, None]
+                inputs = {"input_ids": ids_BL, "attention_mask": mask_BL.long()}
+                outputs = model({name: each.to(model.device) for name, each in inputs.items()})
+                vectors.append(outputs["sentence_embedding"].float())
             unit = torch.nn.functional.normalize(torch.cat(vectors), dim=-1)
         return unit.half().cpu().numpy()[np.argsort(order)]
+
+
+def _batches(longest_first: Sequence[list[int]]) -> Iterator[list[list[int]]]:
+    """Shorter texts join a batch only while their padding costs less than another pass."""
+    batch: list[list[int]] = []
+    padding = 0
+    for length, same in groupby(longest_first, len):
+        texts = list(same)
+        padding += len(texts) * (len(batch[0]) - length) if batch else 0
+        if padding > _TOKENS_PER_PASS:
+            yield batch
+            batch, padding = [], 0
+        for ids in texts:
+            if batch and len(batch) * len(batch[0]) >= _TOKENS_PER_BATCH:
+                yield batch
+                batch = []
+            batch.append(ids)
+    yield batch

@@ -19,6 +19,9 @@ _CANDIDATE_X = np.array([_WEIGHTS["candidate"][clue] for clue in CANDIDATE_CLUES
 _PATH_Y2 = np.array([_WEIGHTS["path"][clue] for clue in PATH_CLUES], np.float32)
 _RULE_COLUMNS = [PATH_CLUES.index(clue) for clue in ("asks_about", "middle_named", "fact_asked")]
 _VOTE_2 = np.array(_WEIGHTS["vote"], np.float32)
+_LIKENESS_WEIGHT = 0.1
+# Not fitted: users expect their own facts to outweigh ConceptNet's.
+_OWN_FACT_FACTOR = 300
 
 
 def may_answer(evidence: Evidence) -> NDArray[np.bool_]:
@@ -27,6 +30,8 @@ def may_answer(evidence: Evidence) -> NDArray[np.bool_]:
     "What is this used for?" is not answered by the thing itself or by one of its own words, and
     only by a fact of that relation if there is one.
     """
+    if evidence.settles_P2[:, 0].any():
+        return evidence.settles_P2 > 0
     asks_about, middle_named, fact_asked = evidence.path_clues_PY[:, _RULE_COLUMNS].T > 0
     for_middle = ~(asks_about & middle_named)
     if (for_middle & fact_asked).any():
@@ -34,13 +39,16 @@ def may_answer(evidence: Evidence) -> NDArray[np.bool_]:
     return np.stack([for_middle, ~asks_about], -1)
 
 
-def judge(evidence: Evidence) -> tuple[Floats, Floats]:
+def judge(evidence: Evidence, likeness_C: Floats | float = 0) -> tuple[Floats, Floats]:
     """Each candidate's probability, and each path's support for its middle and for its entity.
 
+    `likeness_C` is how like the photo each candidate is, where there is a photo.
     What the probabilities lack to one is the chance that no supported candidate is right.
     """
     support_P2 = np.exp(evidence.path_clues_PY @ _PATH_Y2 + _VOTE_2) * may_answer(evidence)
+    support_P2 *= _OWN_FACT_FACTOR**evidence.settles_P2
     totals_C = np.bincount(evidence.ends_P2.ravel(), support_P2.ravel(), len(evidence.candidates))
     scores_C = evidence.candidate_clues_CX @ _CANDIDATE_X + np.log1p(totals_C)
+    scores_C += _LIKENESS_WEIGHT * likeness_C
     scores_C[totals_C == 0] = -np.inf
     return softmax(np.append(scores_C, _WEIGHTS["none"]))[:-1], support_P2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kg.relations import RELATION_NAMES
+from kg.relations import RELATION_TYPES
 from retrieval.text import Floats
 
 Integers = NDArray[np.integer]
@@ -23,6 +23,7 @@ class Weights:
     log_weight: float = 0.01
     entity_is_head: float = 0.06
     relation_asked: float = 0.3
+    own_fact: float = 0.2
     negation: float = 0.06
     link: float = 0.08
     link_likeness: float = 0.25
@@ -34,8 +35,8 @@ class Weights:
 
 
 WEIGHTS = Weights()
-_NEGATIVE = np.isin(RELATION_NAMES, ["antonym", "notcapableof", "notdesires", "hascontext"])
-_DIRECTED = ~np.isin(RELATION_NAMES, ["antonym", "relatedto"])
+_NEGATIVE = np.isin(RELATION_TYPES, ["antonym", "notcapableof", "notdesires", "hascontext"])
+_DIRECTED = ~np.isin(RELATION_TYPES, ["antonym", "relatedto"])
 
 
 def fact_priors(
@@ -43,10 +44,12 @@ def fact_priors(
     weights: NDArray[np.float64],
     forward: NDArray[np.bool_],
     own_degrees: Integers,
+    is_users: NDArray[np.bool_] | np.bool_,
 ) -> Floats:
     """For edges seen from an image entity."""
     priors: NDArray[np.float64] = (
         _edge_priors(relations, weights)
+        + WEIGHTS.own_fact * is_users
         + WEIGHTS.entity_is_head * (forward & _DIRECTED[relations])
         - WEIGHTS.entity_hub * np.log(own_degrees)
     )

@@ -24,6 +24,11 @@ class Evidence(NamedTuple):
     relations_BP2: Tensor
     """The kinds of each path's hops. The last is 0 for padding, and the first for a single fact."""
     path_clues_BPY: Tensor
+    likeness_BL: Tensor | None = None
+    """With pixels: how like the picture each of the A answers and the C candidates is."""
+
+    def to(self, device: torch.device) -> "Evidence":
+        return Evidence._make(None if each is None else each.to(device) for each in self)
 
     @property
     def confidence_BC(self) -> Tensor:
@@ -51,5 +56,4 @@ class Batch(NamedTuple):
     evidence: Evidence | None = None
 
     def to(self, device: torch.device) -> "Batch":
-        moved = Evidence._make(each.to(device) for each in self.evidence) if self.evidence else None
-        return Batch._make([*(each.to(device) for each in self[:-1]), moved])
+        return Batch._make(None if each is None else each.to(device) for each in self)

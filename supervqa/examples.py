@@ -39,6 +39,10 @@ class Examples:
     path_clues_QPY: Tensor | None = None
     slots_QC: Tensor | None = None
     """Set by `Vocabulary.placed`, since it depends on the training answers."""
+    looks_RV: Tensor | None = None
+    """The features of each whole picture, where they come from pixels."""
+    answer_likeness_RA: Tensor | None = None
+    candidate_likeness_QC: Tensor | None = None
 
     def _tensors(self) -> dict[str, Tensor]:
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
@@ -84,6 +88,10 @@ class Examples:
         tensors = self._tensors()
         candidates_BC = _trimmed(tensors["candidates_QC"][rows_B])
         C, P = candidates_BC.shape[1], _trimmed(tensors["relations_QP2"][rows_B, :, 1]).shape[1]
+        likeness_BL = None
+        if self.answer_likeness_RA is not None:
+            answers_BA = self.answer_likeness_RA[self.picture_Q[rows_B]]
+            likeness_BL = torch.cat([answers_BA, tensors["candidate_likeness_QC"][rows_B, :C]], 1)
         return Evidence(
             picture_B=self.picture_Q[rows_B],
             topic_BE=self._vectors(tensors["topic_Q"][rows_B]),
@@ -94,6 +102,7 @@ class Examples:
             ends_BP2=tensors["ends_QP2"][rows_B, :P].long(),
             relations_BP2=tensors["relations_QP2"][rows_B, :P].long(),
             path_clues_BPY=tensors["path_clues_QPY"][rows_B, :P].float(),
+            likeness_BL=None if likeness_BL is None else likeness_BL.float(),
         )
 
 

@@ -89,6 +89,19 @@ def fvqa_score(prediction: str, references: Sequence[str]) -> float:
     return float(singular(prediction) in map(singular, references))
 
 
+def bare(answer: str) -> str:
+    """Without a leading article or a closing full stop."""
+    return re.sub(r"(?i)^(an?|the)\s+(?=\w\w)|(?<=\w)\s*\.$", "", answer.strip())
+
+
+def _plain(answer: str) -> str:
+    return singular(bare(answer))
+
+
+def plain_score(prediction: str, references: Sequence[str]) -> float:
+    return float(_plain(prediction) in map(_plain, references))
+
+
 def calibration_error(confidences: Sequence[float], scores: Sequence[float]) -> float:
     """The expected gap between confidence and score, over ten bins of equal width."""
     gaps = [0.0] * 10
@@ -99,5 +112,6 @@ def calibration_error(confidences: Sequence[float], scores: Sequence[float]) -> 
 
 VQA_RULE = Rule("official VQA accuracy on the `answer` field, no stemming", vqa_score, _trimmed)
 FVQA_RULE = Rule("string match, lower-cased and singularised", fvqa_score, singular)
-RULES = {"vqa": VQA_RULE, "fvqa": FVQA_RULE}
+OWN_RULE = Rule("any reference, ignoring case, articles and plurals", plain_score, _plain)
+RULES = {"vqa": VQA_RULE, "fvqa": FVQA_RULE, "own": OWN_RULE}
 """By the names that runs store."""

@@ -35,13 +35,14 @@ class Prediction(NamedTuple):
     """Best first."""
     confidences: list[float]
     support_P2: Tensor | None
+    gates_TMM: Tensor | None
+    """In each iteration, from each module to each."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
     model: Super
     settings: Settings
-    shapes: Shapes
     vocabulary: Vocabulary
     calibration: Calibration = Calibration()  # noqa: RUF009
     path_encoder: bytes | None = None
@@ -53,7 +54,7 @@ class Run:
             "format": FORMAT,
             "model": "super",
             "settings": asdict(self.settings),
-            "shapes": asdict(self.shapes),
+            "shapes": asdict(self.model.shapes),
             "calibration": self.calibration._asdict(),
             "origin": self.origin,
         }
@@ -77,14 +78,12 @@ class Run:
             if description["format"] > FORMAT:
                 raise SuperVqaError(f"{folder} was written by a newer kgvqa. Upgrade kgvqa.")
             settings = Settings.from_json(description["settings"])
-            shapes = Shapes(**description["shapes"])
-            model = Super(settings.model, shapes)
+            model = Super(settings.model, Shapes(**description["shapes"]))
             model.load_state_dict(load_file(folder / WEIGHTS))
             has_encoder = settings.model.paths and settings.model.path_encoder == "graph"
             return cls(
                 model=model,
                 settings=settings,
-                shapes=shapes,
                 vocabulary=Vocabulary.from_json(json.loads((folder / "answers.json").read_bytes())),
                 calibration=Calibration(**description["calibration"]),
                 path_encoder=save(load_file(folder / PATH_ENCODER)) if has_encoder else None,
@@ -102,12 +101,12 @@ class Run:
         """The likeliest answers to each question. Always computed in float32."""
         device = best_device()
         model = self.model.to(device).eval()
-        examples = self.vocabulary.placed(examples)
+        examples = self.vocabulary.record.noted(self.vocabulary.placed(examples))
         predictions = []
         with torch.random.fork_rng():
             torch.manual_seed(0)  # for router=random
             for rows_B in torch.arange(len(examples)).split(batch_size):
-                logits_BL, _, support_BP2 = model.scores(examples.batch(rows_B).to(device))
+                logits_BL, _, *insights = model.scores(examples.batch(rows_B).to(device))
                 slots_BK = logits_BL.topk(min(count, logits_BL.shape[1])).indices
                 is_answer_BK = (logits_BL.gather(1, slots_BK) > NEVER).cpu()
                 confidences_BK = self._confidences(logits_BL, slots_BK).cpu()
@@ -117,7 +116,7 @@ class Run:
                         Prediction(
                             [self.vocabulary.answer(slot, examples, row) for slot in slots],
                             confidences_BK[n, real_K].tolist(),
-                            None if support_BP2 is None else support_BP2[n].cpu(),
+                            *(None if each is None else each[n].cpu() for each in insights),
                         )
                     )
         return predictions

@@ -39,6 +39,9 @@ class ModelSettings:
     heads: int = 8
     dropout: float = 0.0
     answer_head: Literal["classifier", "evidence"] = "classifier"
+    text_model: Literal["small", "large"] = "small"
+    merge_spellings: bool = False
+    reader_share: float = 0.6
 
     focal_context: bool = True
     identity: bool = True
@@ -57,7 +60,7 @@ class ModelSettings:
     question_pooling: Literal["mean", "sum"] = "sum"
 
     def __post_init__(self) -> None:
-        _check(self, may_be_zero=("iterations", "paths", "dropout"))
+        _check(self, may_be_zero=("iterations", "paths", "dropout", "reader_share"))
         if self.iterations and not self.modules:
             raise SuperVqaError("Every module is off. Keep one, or set iterations=0.")
         if self.width % self.heads:
@@ -153,7 +156,14 @@ PRESETS = {
     "paper": Settings(),
     "default": Settings(
         model=ModelSettings(
-            width=128, iterations=2, regions=28, heads=4, dropout=0.2, answer_head="evidence"
+            width=128,
+            iterations=2,
+            regions=28,
+            heads=4,
+            dropout=0.2,
+            answer_head="evidence",
+            text_model="large",
+            merge_spellings=True,
         ),
         training=TrainingSettings(
             epochs=8,

@@ -128,20 +128,26 @@ class _Learner(lightning.LightningModule):
         }
 
 
+def untrained(settings: Settings, examples: Examples, targets: Targets) -> Super:
+    torch.manual_seed(hash((settings.training.seed,)))
+    model = Super(settings.model, shapes_of(examples, targets))
+    model.remember(examples, targets)
+    return model
+
+
 def fit(
     settings: Settings,
     examples: Examples,
     targets: Targets,
     folder: Path,
     *,
+    start: Super | None = None,
     device: torch.device | None = None,
     callbacks: Sequence[lightning.Callback] = (),
 ) -> Super:
-    """Train a model, keeping its curves and its checkpoint in `folder`."""
+    """Train `start`, or a new model, keeping its curves and its checkpoint in `folder`."""
     device = device or best_device()
-    torch.manual_seed(hash((settings.training.seed,)))
-    model = Super(settings.model, shapes_of(examples, targets))
-    model.remember(examples, targets)
+    model = start or untrained(settings, examples, targets)
     batches = _Batches(examples, targets, settings.training.batch_size)
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)

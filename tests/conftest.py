@@ -1,4 +1,5 @@
 import functools
+import io
 import os
 import shutil
 import threading
@@ -6,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+import pillow_heif
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -82,6 +84,17 @@ def graph(store, tmp_path):
 @pytest.fixture(scope="session")
 def text_encoder(_away_from_the_users_files):
     return pretrained.text_encoder(pretrained.text_model_name())
+
+
+@pytest.fixture(scope="session")
+def heic():
+    """Encodes a picture as a phone does. The product only has the decoder."""
+
+    def encoded(picture, **options):
+        pillow_heif.from_pillow(picture).save(file := io.BytesIO(), quality=90, **options)
+        return file.getvalue()
+
+    return encoded
 
 
 @pytest.fixture

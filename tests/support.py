@@ -3,11 +3,15 @@
 import gzip
 import json
 import os
+import signal
+import subprocess
 import sys
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
+import requests
 from click.testing import CliRunner
 
 from kgvqa.cli.main import main
@@ -15,7 +19,10 @@ from kgvqa.cli.main import main
 KGVQA = [sys.executable, "-m", "kgvqa"]
 CAT_PHOTO = Path(str(files("skimage") / "data" / "chelsea.png"))
 CUP_PHOTO = CAT_PHOTO.with_name("coffee.png")
-TINY = [f"--set={each}" for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01")]
+TINY = [
+    f"--set={each}"
+    for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01", "text_model=small")
+]
 
 FACTS = [
     ("cat", "IsA", "animal", 3.0),
@@ -59,6 +66,27 @@ def error_of(*arguments):
     assert result.exit_code != 0
     assert result.stdout == ""
     return result.stderr[result.stderr.index("Error: ") :]
+
+
+class Client(requests.Session):
+    def __init__(self, url):
+        super().__init__()
+        self.url, self.trust_env = url, False
+
+    def request(self, method, path, **options):
+        return super().request(method, self.url + path, timeout=60, **options)
+
+
+@contextmanager
+def serving(*options, **variables):
+    command = [*KGVQA, "serve", "--port", "0", "--json", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | variables) as process:
+        try:
+            with Client(json.loads(process.stdout.readline())["url"]) as client:
+                yield client
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stdout.read()) == (0, b"")
 
 
 def assertion(head, relation, tail, weight=1.0):

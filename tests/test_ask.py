@@ -105,7 +105,9 @@ def test_a_run_gives_answers_that_training_never_had(store, tmp_path):
     report = kgvqa("train", "--dataset", "fvqa", *TINY)
 
     assert (report["accuracy"], report["questions"]) == (100, 4)
-    assert "owl" not in (Path(report["run"]) / "answers.json").read_text()
+    assert "owl" not in str(
+        json.loads((Path(report["run"]) / "answers.json").read_text())["answers"]
+    )
     result = ask("Which one can hoot?", "kite,owl,oven", "--run", report["run"])
     assert (result["answer"], result["paths"][0]["text"]) == ("owl", "owl can hoot")
     assert ask("Why?", "flux capacitor", "--run", report["run"])["answer"] is None

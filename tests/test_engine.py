@@ -42,7 +42,7 @@ def test_the_knowledge_tensor_is_the_one_that_training_uses(engine, graph, text_
     question = "Which animal can purr?"
     investigator = Investigator(Retriever(graph.open(), text_encoder))
     picture = Picture(detections=Detections(objects=[DetectedObject(label="cat")]))
-    preparer = Preparer(text_encoder, PRESETS["default"].model, 0)
+    preparer = Preparer(text_encoder, text_encoder, PRESETS["default"].model, False)
     examples = preparer.investigated([(question, picture)], investigator)
 
     knowledge = engine.knowledge(question, labels=["cat"])

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from supervqa.answers import Answer, Vocabulary
-from supervqa.examples import Examples
+from supervqa.examples import Examples, Targets
 from supervqa.metrics import FVQA_RULE, VQA_RULE, fvqa_score, normalise_vqa, vqa_score
+from supervqa.record import TrackRecord
 
 
 @pytest.mark.parametrize(
@@ -101,3 +102,42 @@ def test_candidates_and_targets_share_places_across_spellings():
     assert examples.slots_QC[:2].tolist() == [[0, 2, 3], [1, 2, 2]]
     assert targets.slot_QS.flatten().tolist() == [0, 2, 0, 0]
     assert vocabulary.answer(2, examples, question=1) == Answer("dogs", "dogs")
+
+
+def test_merged_spellings_are_one_answer_in_the_spelling_that_earns_most():
+    texts = "a dog", "Dog.", "dogs", "a person", "A person", "a person", "person", "A", "vitamin a"
+    vocabulary = Vocabulary.of([[Answer(t, t)] for t in texts], FVQA_RULE, limit=9, merges=True)
+    assert [answer.text for answer in vocabulary.answers] == ["a person", "dog", "A", "vitamin a"]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 3), st.permutations([1, 2, 3]), st.booleans()),
+        min_size=1,
+        max_size=9,
+    )
+)
+def test_a_track_record_counts_other_pictures(rows):
+    """Each question has two candidates, of which the first is seen, and one of them is right."""
+    pictures, candidates, is_second = map(torch.tensor, zip(*rows, strict=True))
+    tensors = {
+        "texts": ["", "x", "y", "z"],
+        "picture_Q": pictures,
+        "candidates_QC": candidates[:, :2],
+        "slots_QC": candidates[:, :2],
+        "candidate_clues_QCX": torch.tensor([[1.0], [0.0]]).expand(len(rows), 2, 1),
+    }
+    examples = Examples(**dict.fromkeys(each.name for each in fields(Examples)) | tensors)
+    right = candidates.gather(1, is_second.long()[:, None])
+    targets = Targets(answers_AE=None, frequent_answers=0, slot_QS=right, score_QS=right > 0)
+
+    record = TrackRecord({}).including(examples, targets)
+
+    for trained_on in (targets, None):
+        clues = record.noted(examples, trained_on).candidate_clues_QCX
+        for (picture, texts, _), own in zip(rows, clues, strict=True):
+            for place in (0, 1):
+                met = [r for r in rows if r[1][place] == texts[place]]
+                met = [r for r in met if r[0] != picture or not trained_on]
+                counts = len({r[0] for r in met}), len({r[0] for r in met if r[2] == place})
+                assert tuple((5 * own[place, 1:3]).expm1().round().tolist()) == counts

@@ -14,7 +14,6 @@ from safetensors.torch import load_file
 
 from ingest.conceptnet import read_dump
 from kg.errors import GraphReplacedError, UnavailableError
-from kg.neo4j import store as neo4j_store
 from kg.neo4j.connection import Connection
 from kgvqa import Engine, Workspace
 from kgvqa.cases import Investigator
@@ -67,8 +66,9 @@ def test_other_data_survives_ingests_and_stays_out_of_the_results(neo4j, load):
 
 def test_look_ups_use_the_index(neo4j, load):
     load()
-    for cypher in (neo4j_store._KNOWN, neo4j_store._EDGES_AROUND):
-        values = {"names": ["cat"], "slot": "kgvqa_a", "generation": 1}
+    graph = Workspace.from_environment().graph_store.open()
+    for cypher in (graph._known, graph._edges_around):
+        values = {"names": ["cat"], **graph._layers.parameters}
         plan = neo4j.driver.execute_query(Query(f"EXPLAIN {cypher}"), values).summary.plan
         assert "NodeUniqueIndexSeek" in str(plan)
         assert "Scan" not in str(plan)

@@ -1,47 +1,127 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
+import torch
+from click.testing import CliRunner
 from PIL import Image
+from transformers import AutoImageProcessor, SiglipVisionModel
 
 from ingest.detections import Detections, Picture, read_detections
 from ingest.photos import open_photo
 from kg.errors import KgvqaError
-from kgvqa import vision
-from kgvqa.regions import DESCRIPTOR_WIDTH, feature_width, regions_of
-from tests.support import CAT_PHOTO, CUP_PHOTO
+from kgvqa import Engine, pretrained, vision
+from kgvqa.cli.main import main
+from kgvqa.regions import DESCRIPTOR_WIDTH, regions_of
+from tests.support import ASKED, CAT_PHOTO, CUP_PHOTO, TINY, error_of, ingest, kgvqa, write_okvqa
 
 LINE = json.dumps({"image": "a.jpg", "objects": [{"label": "null", "score": 0.9}]})
+embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
 
-def test_the_detector_sees_what_is_there_and_the_cache_agrees():
-    cat, cup = vision.detect([CAT_PHOTO, CUP_PHOTO])
+def test_objects_and_features_are_right_and_cached_by_content(tmp_path, monkeypatch):
+    cat, cup = vision.look_at([CAT_PHOTO, CUP_PHOTO])
 
     assert "cat" in cat.detections.confident_labels()
-    assert {"cup", "spoon"} <= set(cup.detections.confident_labels())
-    x1, y1, x2, y2 = next(each.box for each in cup.detections.objects if each.label == "cup")
+    labels = [each.label for each in cup.detections.objects]
+    x1, y1, x2, y2 = cup.detections.objects[labels.index("cup")].box
     assert x1 < 290 < x2 < 600 and y1 < 140 < y2 < 400
-    assert feature_width(cup) == 256
-    assert vision.detect([CUP_PHOTO]) == [cup]
+    whole, *regions = cup.feature_rows.astype(np.float32)
+    name = pretrained.tagger_name()
+    pixels = AutoImageProcessor.from_pretrained(name)(Image.open(CUP_PHOTO), return_tensors="pt")
+    library = SiglipVisionModel.from_pretrained(name)(**pixels).pooler_output[0]
+    assert torch.cosine_similarity(library, torch.tensor(whole), 0) > 0.99
+    spoon = vision.word_vectors(["a spoon"])[0]
+    assert regions[labels.index("spoon")] @ spoon > regions[labels.index("cup")] @ spoon
+    monkeypatch.setattr(vision, "_models", None)
+    assert vision.look_at([shutil.copy(CUP_PHOTO, tmp_path / "x"), CAT_PHOTO.read_bytes()]) == [
+        cup,
+        cat,
+    ]
 
 
-def test_photos_come_out_upright_and_in_rgb(tmp_path):
+def test_tags_come_from_the_users_facts_and_without_a_graph_from_the_detector(workspace, tmp_path):
+    rocket, table = CAT_PHOTO.with_name("rocket.jpg"), tmp_path / "facts.csv"
+    table.write_text("launch vehicle,used for,reaching orbit\ntorque wrench,used for,bolts")
+    with Engine() as engine:
+        assert set(engine.look(rocket).confident_labels()) <= set(vision.detector_classes())
+        kgvqa("ingest", "facts", table)
+        answer = engine.ask("What is this used for?", image=rocket)
+        assert (answer.answer, answer.image_entities) == ("reaching orbit", ["launch_vehicle"])
+        assert engine.ask("What is this used for?", image=CAT_PHOTO).answer is None
+
+
+@embedded
+def test_a_run_trained_on_bare_labels_answers_about_a_photo(graph, tmp_path):
+    ingest("okvqa", write_okvqa(tmp_path / "okvqa"))
+    run = kgvqa("train", "--dataset", "okvqa", *TINY, "--set=text_model=large")["run"]
+    result = kgvqa("ask", "-q", ASKED["cat"], "--image", CAT_PHOTO, "--run", run)
+    assert (result["answer"], result["paths"][0]["concepts"][-1]) == ("cats", "cat")
+
+
+def test_photos_as_people_have_them_give_the_same_pixels(tmp_path, heic):
+    photo = Image.open(CUP_PHOTO)
+    grey, turned, exif = photo.convert("L"), photo.rotate(90, expand=True), Image.Exif()
+    exif[0x0112] = 6
+    for suffix in ("jpg", "png", "webp", "tiff"):
+        turned.save(tmp_path / f"turned.{suffix}", exif=exif)
+    (tmp_path / "turned.heic").write_bytes(heic(turned, exif=exif.tobytes()))
+    photo.convert("CMYK").save(tmp_path / "cmyk.jpg")
+    photo.convert("RGBA").save(tmp_path / "alpha.png")
+    photo.quantize().save(tmp_path / "palette.png")
+    grey.save(tmp_path / "grey.jpg")
+    for suffix in ("png", "tiff", "pgm"):
+        Image.fromarray(257 * np.asarray(grey, np.uint16)).save(tmp_path / f"grey16.{suffix}")
+
+    for path in tmp_path.iterdir():
+        image, size = open_photo(path)
+        expected = grey.convert("RGB") if "grey" in path.name else photo
+        assert (size, image.size) == (photo.size, photo.size), path.name
+        assert np.abs(np.asarray(image, float) - np.asarray(expected)).mean() < 6, path.name
+
+
+def test_what_is_clear_becomes_white(tmp_path):
+    Image.new("RGBA", (4, 4), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    assert open_photo(tmp_path / "clear.png").image.getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_boxes_of_fifty_megapixels_are_in_its_own_pixels(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.new("CMYK", (40, 20)).save(tmp_path / "turned.jpg", exif=exif)
-    Image.new("RGBA", (4, 4), (0, 0, 0, 0)).save(tmp_path / "clear.png")
-    Image.fromarray(np.full((4, 4), 257 * 100, np.uint16)).save(tmp_path / "deep.png")
+    large = Image.open(CUP_PHOTO).rotate(90, expand=True).resize((400 * 15, 600 * 15), 2)
+    large.save(tmp_path / "large.jpg", exif=exif)
+    boxes = (
+        next(each.box for each in picture.detections.objects if each.label == "cup")
+        for picture in vision.look_at([tmp_path / "large.jpg", CUP_PHOTO])
+    )
+    assert np.divide(next(boxes), 15) == pytest.approx(next(boxes), abs=8)
 
-    assert open_photo(tmp_path / "turned.jpg").size == (20, 40)
-    assert open_photo(tmp_path / "clear.png").getpixel((0, 0)) == (255, 255, 255)
-    assert open_photo(tmp_path / "deep.png").getpixel((0, 0)) == (100, 100, 100)
 
+@embedded
+def test_damaged_photos_are_named_and_the_rest_of_a_folder_is_done(graph, tmp_path):
+    (folder := tmp_path / "photos" / "inner").mkdir(parents=True)
+    shutil.copy(CAT_PHOTO, folder / "Cat.PNG")
+    for name, length in (
+        ("a.png", 5000),
+        ("b.png", 5000),
+        ("z.heic", 0),
+        ("._a.png", 9),
+        ("n.txt", 9),
+    ):
+        (folder.parent / name).write_bytes(CAT_PHOTO.read_bytes()[:length])
+    ask = ["ask", "-q", ASKED["cat"], "--json", "--image"]
 
-@pytest.mark.parametrize("length", [0, 5000])
-def test_a_damaged_photo_is_named(tmp_path, length):
-    (tmp_path / "cut.png").write_bytes(CAT_PHOTO.read_bytes()[:length])
-    with pytest.raises(KgvqaError, match=r"cut\.png is not a picture"):
-        vision.detect([tmp_path / "cut.png"])
+    result = CliRunner().invoke(main, [*ask, str(folder.parent)], catch_exceptions=False)
+
+    lines = {line["id"]: line for line in map(json.loads, result.stdout.splitlines())}
+    assert list(lines) == ["a.png", "b.png", "inner/Cat.PNG", "z.heic"]
+    assert lines.pop("inner/Cat.PNG")["answer"] == "cat"
+    for name, line in lines.items():
+        assert f"{name} is not a picture" in line["error"]
+        assert line["error"] in result.stderr
+    assert result.exit_code == 1
+    assert "a.png is not a picture" in error_of(*ask, folder.parent / "a.png")
 
 
 @pytest.mark.parametrize(
@@ -75,14 +155,14 @@ def test_regions_go_by_confidence_and_repeats_are_cut_first():
         {"label": "Person", "score": 0.8},
         {"label": "person", "score": 0.9},
     ]
-    features = np.arange(6, dtype=np.float16).tobytes()
+    features = np.arange(4, dtype=np.float16).tobytes()
     seen = Detections(objects=objects, width=200, height=50, scenes=["dining_room"])
     picture = Picture(detections=seen, features=features)
 
-    labels, descriptors = regions_of(picture, limit=3, features=2)
+    labels, descriptors = regions_of(picture, limit=3, features=True)
 
     assert labels == ["person", "cup", "dining room"]
     assert descriptors[1, 6:10].tolist() == [0.25, 0, 0.5, 0.5]
-    assert descriptors[:, DESCRIPTOR_WIDTH:].tolist() == [[4, 5], [0, 1], [0, 0]]
-    assert regions_of(picture, limit=9, features=0).labels == ["person", *labels]
+    assert descriptors[:, DESCRIPTOR_WIDTH:].tolist() == [[0, 1], [2, 3], [0, 1]]
+    assert regions_of(picture, limit=9, features=False).labels == ["person", *labels]
     assert seen.confident_labels() == ("Person", "person", "dining_room")

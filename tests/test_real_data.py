@@ -110,11 +110,18 @@ def test_evidence_alone_answers_fvqa(samples, tmp_path):
     assert fmean(fvqa_score(a, q.answers) for a, q in zip(answers, questions, strict=True)) > 0.43
 
 
-def test_a_short_training_passes_55_on_fvqa():
+def test_a_short_training_passes_59_on_fvqa():
     report = kgvqa(
-        "train", "--dataset", "fvqa", "--fold", 0, "--set=epochs=4", "--set=calibrate=false"
+        "train",
+        "--dataset",
+        "fvqa",
+        "--fold",
+        0,
+        "--set=epochs=4",
+        "--set=text_model=small",
+        "--set=calibrate=false",
     )
     assert report["questions"] == 2778
-    assert report["accuracy"] >= 55
+    assert report["accuracy"] >= 59
     rescored = kgvqa("eval", "--dataset", "fvqa", "--predictions", report["predictions"])
     assert rescored["accuracy"] == report["accuracy"]

@@ -1,45 +1,28 @@
 """`kgvqa serve`, as a real process on loopback."""
 
 import json
-import os
 import re
-import signal
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
-import requests
 from safetensors.numpy import load
 
 from kgvqa import Engine, Workspace
 from kgvqa.service import bodies
-from tests.support import ASKED, CAT_PHOTO, KGVQA, OTHER_FACTS, error_of, kgvqa, write_dump
+from tests.support import (
+    ASKED,
+    CAT_PHOTO,
+    OTHER_FACTS,
+    Client,
+    error_of,
+    kgvqa,
+    serving,
+    write_dump,
+)
 
 PURR = {"question": "Which animal can purr?", "labels": ["cat"]}
-
-
-class Client(requests.Session):
-    def __init__(self, url):
-        super().__init__()
-        self.url, self.trust_env = url, False
-
-    def request(self, method, path, **options):
-        return super().request(method, self.url + path, timeout=60, **options)
-
-
-@contextmanager
-def serving(*options, **variables):
-    command = [*KGVQA, "serve", "--port", "0", "--json", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | variables) as process:
-        try:
-            with Client(json.loads(process.stdout.readline())["url"]) as client:
-                yield client
-        finally:
-            process.send_signal(signal.SIGINT)
-        assert (process.wait(30), process.stdout.read()) == (0, b"")
 
 
 @pytest.fixture(scope="module")
@@ -71,10 +54,13 @@ def test_json_forms_and_uploads_get_the_same_answer(service, engine):
         {"data": json.dumps(PURR | {"k": 2}).encode("utf-8-sig")},
         {"data": fields | {"labels": "Cat, unheard of"}},
         {"data": fields | {"labels": ["cat", "unheard of"]}, "files": {"image": ("", b"")}},
-        {"data": fields | {"labels": ""}, "files": {"image": ("../x", CAT_PHOTO.read_bytes())}},
     ]
-    assert [service.post("/paths", **each).json() for each in bodies_sent] == [expected] * 5
-    assert bodies.Paths(**expected).model_dump(exclude_none=True) == expected
+    assert [service.post("/paths", **each).json() for each in bodies_sent] == [expected] * 4
+    upload = {"data": fields | {"labels": ""}, "files": {"image": ("../x", CAT_PHOTO.read_bytes())}}
+    assert (
+        service.post("/paths", **upload).json() == engine.paths(**fields, image=CAT_PHOTO).to_json()
+    )
+    assert bodies.Paths(**expected).model_dump(exclude_unset=True) == expected
 
 
 def test_a_list_is_answered_in_order(service, engine):
@@ -149,7 +135,7 @@ def test_a_bad_request_is_explained(service, sent, status, cause):
 
 def test_the_docs_describe_both_bodies_and_load_nothing_from_elsewhere(service):
     operations = service.get("/openapi.json").json()["paths"]
-    assert operations.keys() == {"/health", "/paths", "/knowledge"}
+    assert operations.keys() == {"/ask", "/photo", "/health", "/paths", "/knowledge"}
     content = operations["/paths"]["post"]["requestBody"]["content"]
     assert content.keys() == {"application/json", "multipart/form-data"}
     links = re.findall(r'(?:src|href)="(.*?)"', service.get("/docs").text)

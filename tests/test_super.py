@@ -82,6 +82,7 @@ def random_batch(rows, dtype=torch.float64):
             relations_BP2=torch.randint(1, 35, (len(rows), K, 2))
             * (torch.arange(K) < paths)[..., None],
             path_clues_BPY=vectors(K, 2),
+            likeness_BL=vectors(A + C),
         ),
     )
 
@@ -127,7 +128,7 @@ def test_padding_and_batch_mates_change_nothing(preset, rows):
             for tensor, cut in zip(tensors, cuts, strict=True)
         ]
 
-    evidence = Evidence(*first(batch.evidence, [1, E, n, n, n, n, k, k, k]))
+    evidence = Evidence(*first(batch.evidence, [1, E, n, n, n, n, k, k, k, A + n]))
     alone = model(Batch(*first(batch[:-1], [n, n, m, m, E, k, k]), evidence))
     batch.regions_BNF[~batch.real_regions_BN] = torch.nan
     batch.words_BLE[~batch.real_words_BL] = torch.nan

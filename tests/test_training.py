@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import lightning
 import pytest
 import torch
@@ -9,7 +11,7 @@ from supervqa.examples import Examples
 from supervqa.metrics import FVQA_RULE, calibration_error
 from supervqa.run import Run
 from supervqa.settings import PRESETS
-from supervqa.training import fit, shapes_of
+from supervqa.training import fit
 
 SMALL = ["width=16", "heads=2", "iterations=2", "epochs=3", "batch_size=16", "learning_rate=0.01"]
 ANSWERS = [Answer(name, name) for name in "abcd"]
@@ -46,15 +48,16 @@ def data():
     )
     references = [[ANSWERS[index]] for index in answer.flatten()]
     examples = VOCABULARY.placed(examples)
-    return examples, VOCABULARY.targets(references, examples, lambda _: vectors[1:5])
+    targets = VOCABULARY.targets(references, examples, lambda _: vectors[1:5])
+    return VOCABULARY.record.noted(examples), targets
 
 
 def as_run(model, settings, data):
-    shapes = shapes_of(*data)
-    return Run(model=model, settings=settings, shapes=shapes, vocabulary=VOCABULARY, origin={})
+    return Run(model=model, settings=settings, vocabulary=VOCABULARY, origin={})
 
 
 def answers_of(run, examples, **options):
+    examples = replace(examples, candidate_clues_QCX=examples.candidate_clues_QCX[..., :4])
     return [prediction.answers for prediction in run.predict(examples, **options)]
 
 

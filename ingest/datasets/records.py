@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ingest.photos import photos_in
 from kg.errors import KgvqaError
 
 QuestionId = int | str
@@ -28,12 +29,12 @@ class Reader:
 
     questions: Callable[[Sequence[Path]], list[Question]]
     image_folders: tuple[str, ...]
-    download_questions: Callable[[Path], list[Path]]
-    download_images: Callable[[Path, Collection[str]], list[Path]]
+    download_questions: Callable[[Path], list[Path]] | None = None
+    download_images: Callable[[Path, Collection[str]], list[Path]] | None = None
 
     def image_files(self, folders: Sequence[Path], names: Collection[str]) -> dict[str, Path]:
         places = [folder / inner for folder in folders for inner in self.image_folders]
-        files = {path.name: path for place in places if place.is_dir() for path in place.iterdir()}
+        files = {p.relative_to(place).as_posix(): p for place in places for p in photos_in(place)}
         return {name: files[name] for name in names if name in files}
 
 

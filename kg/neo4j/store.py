@@ -13,37 +13,46 @@ from kg.errors import GraphReplacedError, NoGraphError
 from kg.neo4j import state
 from kg.neo4j.connection import Connection
 from kg.neo4j.server import Neo4jServer
+from kg.paths import NOTES
 from kg.progress import Progress, unwatched
 from kg.store import Dialect, GraphInfo
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from kg.own_facts import Change
     from kg.tables import GraphTables
 
-_KNOWN = """UNWIND $names AS name MATCH (a:KgvqaConcept {name: name})
-    WHERE a[$slot][0] = $generation RETURN collect(name)"""
-_HUBS = """MATCH (a:KgvqaConcept) WITH a, a[$slot] AS slot WHERE slot[0] = $generation
+_KNOWN = """UNWIND $names AS name MATCH (a:KgvqaConcept {{name: name}})
+    WHERE ({a})[0] IN $generations RETURN collect(name)"""
+_HUBS = """MATCH (a:KgvqaConcept) WITH a, {a} AS slot WHERE slot[0] IN $generations
     WITH a, slot ORDER BY slot[2] DESC, slot[1] LIMIT $count RETURN a.name, slot[2]"""
 # A record for each concept, because the driver spends far longer on a record than on a value.
-_EDGES_AROUND = """UNWIND $names AS name MATCH (a:KgvqaConcept {name: name})
-    CALL (a) {
-        MATCH (a)-[x {kgvqa_generation: $generation}]-(m) WITH x, m, m[$slot] AS slot
-        RETURN collect(startNode(x) = a) AS forward, collect(type(x)) AS relation,
-            collect(x.weight) AS weight, collect(m.name) AS neighbour,
-            collect(slot[1]) AS neighbour_id, collect(slot[2]) AS degree
-    }
-    RETURN a[$slot][1] AS concept_id, forward, relation, weight, neighbour, neighbour_id, degree,
-        name AS concept"""
+_EDGES_AROUND = """UNWIND $names AS name MATCH (a:KgvqaConcept {{name: name}})
+    CALL (a) {{
+        MATCH (a)-[x WHERE x.kgvqa_generation IN $generations]-(m) WITH x, m, {m} AS slot
+        RETURN [collect(startNode(x) = a), collect(type(x)), collect(x.weight), collect(m.name),
+            collect(slot[1]), collect(slot[2]){notes}] AS columns
+    }}
+    RETURN ({a})[1], columns, name"""
+_NOTES = "".join(f", collect(coalesce(x.{note}, ''))" for note in NOTES)
 
 
 class Neo4jGraph:
-    dialect = Dialect("KgvqaConcept", "type", " {kgvqa_generation: $generation}")
+    dialect = Dialect("KgvqaConcept", "type", " WHERE {}.kgvqa_generation IN $generations")
 
-    def __init__(self, connection: Connection, generation: state.Generation) -> None:
-        self.info = generation.info
+    def __init__(self, connection: Connection, layers: state.Layers, info: GraphInfo) -> None:
+        self.info = info
         self._connection = connection
-        self._generation = generation
+        self._layers = layers
+        parts = {
+            "a": layers.record("a"),
+            "m": layers.record("m"),
+            "notes": _NOTES * bool(info.files),
+        }
+        self._known, self._hubs, self._edges_around = (
+            cypher.format(**parts) for cypher in (_KNOWN, _HUBS, _EDGES_AROUND)
+        )
 
     def query(self, cypher: str, parameters: Mapping[str, Sequence[str]]) -> pl.DataFrame:
         import polars as pl
@@ -52,7 +61,7 @@ class Neo4jGraph:
         return pl.DataFrame({name: [record[name] for record in records] for name in columns})
 
     def known(self, names: Sequence[str]) -> set[str]:
-        _, [(found,)] = self._read(_KNOWN, names=names)
+        _, [(found,)] = self._read(self._known, names=names)
         return set(found)
 
     def edges_around(self, names: Sequence[str]) -> pl.DataFrame:
@@ -60,26 +69,25 @@ class Neo4jGraph:
 
         from kg.tables import EDGE_ENDS
 
-        _, records = self._read(_EDGES_AROUND, names=names)
+        _, records = self._read(self._edges_around, names=names)
         lists = (
-            [[concept_id] * len(ends[0]), *ends, [concept] * len(ends[0])]
-            for concept_id, *ends, concept in records
+            [[concept_id] * len(ends[0]), [concept] * len(ends[0]), *ends]
+            for concept_id, ends, concept in records
         )
         columns = [list(chain.from_iterable(column)) for column in zip(*lists, strict=True)]
-        return pl.DataFrame(columns, EDGE_ENDS, orient="col")
+        notes = dict.fromkeys(NOTES if self.info.files else (), pl.String())
+        return pl.DataFrame(columns, {**EDGE_ENDS, **notes}, orient="col")
 
     def hubs(self, count: int) -> list[tuple[str, int]]:
-        return [(name, degree) for name, degree in self._read(_HUBS, count=count)[1]]
+        return [(name, degree) for name, degree in self._read(self._hubs, count=count)[1]]
 
     def close(self) -> None:
         """The driver is shared by the process, and closed when that ends."""
 
     def _read(self, cypher: str, **parameters: Any) -> tuple[Sequence[str], list[Record]]:
-        number, slot, _ = self._generation
-
         def work(transaction: ManagedTransaction) -> tuple[Sequence[str], list[Record]]:
             try:
-                result = transaction.run(cypher, parameters, generation=number, slot=slot)
+                result = transaction.run(cypher, parameters | self._layers.parameters)
                 columns, records = result.keys(), list(result)
             except Neo4jError:
                 # A read can trip over what an ingest is removing.
@@ -91,8 +99,8 @@ class Neo4jGraph:
 
         return self._connection.read(work)
 
-    def _require_current(self, current: state.Generation | None) -> None:
-        if current != self._generation:
+    def _require_current(self, current: state.Layers) -> None:
+        if current != self._layers:
             raise GraphReplacedError
 
 
@@ -102,15 +110,23 @@ class Neo4jStore:
         self.place = server.place
 
     def info(self) -> GraphInfo | None:
-        generation = self._connection.read(state.current)
-        return generation.info if generation else None
+        return self._connection.read(state.current).info
 
     def open(self) -> Neo4jGraph:
-        if (generation := self._connection.read(state.current)) is None:
+        layers = self._connection.read(state.current)
+        if layers.info is None:
             raise NoGraphError(self.place)
-        return Neo4jGraph(self._connection, generation)
+        return Neo4jGraph(self._connection, layers, layers.info)
 
     def publish(self, tables: GraphTables, progress: Progress = unwatched) -> None:
         from kg.neo4j.writing import publish
 
-        publish(self._connection, tables, progress)
+        publish(self._connection, tables, lambda facts: facts, progress)
+
+    def own_facts(self) -> pl.DataFrame:
+        return self._connection.read(state.own_facts)
+
+    def change_own_facts(self, change: Change, progress: Progress = unwatched) -> None:
+        from kg.neo4j.writing import publish
+
+        publish(self._connection, None, change, progress)

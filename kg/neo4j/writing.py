@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 import polars as pl
 from neo4j import ManagedTransaction, Transaction
 
+from kg import own_facts
 from kg.errors import UnavailableError
 from kg.neo4j import state
 from kg.neo4j.connection import Connection
+from kg.paths import NOTES
 from kg.progress import Progress
 from kg.tables import GraphTables
 
@@ -29,37 +31,55 @@ _CONCEPTS = """UNWIND range(0, size($names) - 1) AS i
 _EDGES = """UNWIND range(0, size($heads) - 1) AS i
     MATCH (h:KgvqaConcept) WHERE elementId(h) = $heads[i]
     MATCH (t:KgvqaConcept) WHERE elementId(t) = $tails[i]
-    CREATE (h)-[:$($relations[i]) {weight: $weights[i], kgvqa_generation: $generation}]->(t)"""
+    CREATE (h)-[x:$($relations[i]) {weight: $weights[i], kgvqa_generation: $generation}]->(t)"""
+_NOTES = " SET " + ", ".join(f"x.{note} = nullIf(${note}[i], '')" for note in NOTES)
+_SHARED = """UNWIND $names AS name MATCH (c:KgvqaConcept {name: name}) WITH name, c[$slot] AS slot
+    WHERE slot[0] = $generation RETURN collect(slot[1]), collect(name), collect(slot[2])"""
+_NAMED_CONCEPTS = """UNWIND $names AS name MATCH (c:KgvqaConcept {name: name})
+    RETURN collect(elementId(c))"""
 _NEXT_CONCEPTS = """MATCH (c:KgvqaConcept) WHERE c.name > $after
     WITH c ORDER BY c.name LIMIT $count RETURN max(c.name), collect(elementId(c))"""
 _OTHER_EDGES = """UNWIND $nodes AS node MATCH (c)-[x]->(:KgvqaConcept)
-    WHERE elementId(c) = node AND x.kgvqa_generation <> $generation
+    WHERE elementId(c) = node AND x.kgvqa_generation IS NOT NULL
+        AND NOT x.kgvqa_generation IN $generations
     RETURN collect(elementId(x))"""
 _DELETE_EDGES = """UNWIND $edges AS edge MATCH ()-[x]->()
     WHERE elementId(x) = edge AND x.kgvqa_generation IS NOT NULL DELETE x"""
 _UNUSED_CONCEPTS = """UNWIND $nodes AS node MATCH (c:KgvqaConcept) WHERE elementId(c) = node
-        AND coalesce(c[$slot][0], 0) <> $generation AND NOT EXISTS { (c)--() }
+        AND NOT EXISTS { (c)--() }
         AND size(labels(c)) = 1 AND all(key IN keys(c) WHERE key IN $own_keys)
     DELETE c"""
 _IS_UNTIDY = "OPTIONAL MATCH (s:KgvqaState {name: 'graph'}) RETURN s.untidy"
 _SET_UNTIDY = "MERGE (s:KgvqaState {name: 'graph'}) SET s.untidy = $untidy"
 
 
-def publish(connection: Connection, tables: GraphTables, progress: Progress) -> None:
+def publish(
+    connection: Connection, base: GraphTables | None, change: own_facts.Change, progress: Progress
+) -> None:
+    """Without a new `base`, only the user's layer is written."""
     connection.read(state.current)  # refuses a newer format before anything is written
     for statement in _SCHEMA.read_text().splitlines():
         connection.write(partial(_values, statement))
     with _only_writer(connection, progress) as writer:
-        old = connection.read(state.current)
+        old, old_facts = connection.read(state.current), connection.read(state.own_facts)
+        facts = change(old_facts)
         if writer.run(_IS_UNTIDY)[0]:
             writer.sweep(old, "Clearing an unfinished ingest")
         writer.run(_SET_UNTIDY, untidy=True)
-        slot = next(slot for slot in state.SLOTS if old is None or slot != old.slot)
-        new = state.Generation(secrets.randbelow(2**31 - 1) + 1, slot, tables.info)
-        writer.write(tables, new)
-        writer.switch_to(new)
-        if old:
+        below = writer.write(base, state.BASE_SLOTS, old.base) if base else old.base
+        above = None
+        if len(facts):
+            layer = own_facts.layer(
+                facts, below.info if below else None, partial(writer.shared, below)
+            )
+            above = writer.write(layer, state.OWN_SLOTS, old.own)
+        new = state.Layers(below, above)
+        writer.switch_to(new, facts)
+        if base and old.base:
             writer.sweep(new, "Clearing the old graph")
+        elif old.own:
+            touched = pl.concat([old_facts["head"], old_facts["tail"]]).unique()
+            writer.sweep(new, "Clearing the old facts", touched)
         writer.run(_SET_UNTIDY, untidy=None)
 
 
@@ -82,28 +102,40 @@ class _Writer:
         self._require_lock()
         return self._connection.write(partial(_values, cypher, **parameters))
 
-    def switch_to(self, generation: state.Generation) -> None:
+    def switch_to(self, layers: state.Layers, facts: pl.DataFrame) -> None:
         self._require_lock()
-        self._connection.write(lambda transaction: state.switch_to(transaction, generation))
+        self._connection.write(lambda transaction: state.switch_to(transaction, layers, facts))
 
-    def write(self, tables: GraphTables, generation: state.Generation) -> None:
+    def write(
+        self, tables: GraphTables, slots: tuple[str, str], old: state.Generation | None
+    ) -> state.Generation:
+        slot = next(slot for slot in slots if old is None or slot != old.slot)
+        generation = state.Generation(secrets.randbelow(2**31 - 1) + 1, slot, tables.info)
         nodes = self._write_concepts(tables.concepts, generation)
         self._write_edges(tables, nodes, generation)
+        return generation
 
-    def sweep(self, kept: state.Generation | None, description: str) -> None:
+    def shared(self, base: state.Generation | None, names: list[str]) -> pl.DataFrame:
+        columns = base and self.run(_SHARED, names=names, slot=base.slot, generation=base.number)
+        return pl.DataFrame(columns, GraphTables.CONCEPTS, orient="col")
+
+    def sweep(self, kept: state.Layers, description: str, around: pl.Series | None = None) -> None:
         """Remove the edges of other generations, then the concepts that nobody has a use for."""
-        number, slot = kept[:2] if kept else (-1, state.SLOTS[0])
         with self._progress(description, None) as advance:
-            for nodes in self._concept_batches():
-                [edges] = self.run(_OTHER_EDGES, nodes=nodes, generation=number)
+            for nodes in self._concept_batches(around):
+                [edges] = self.run(_OTHER_EDGES, nodes=nodes, generations=kept.numbers)
                 for start in range(0, len(edges), ROWS_PER_TRANSACTION):
                     self.run(_DELETE_EDGES, edges=edges[start : start + ROWS_PER_TRANSACTION])
                 advance(len(edges))
-            keys = ["name", *state.SLOTS]
-            for nodes in self._concept_batches():
-                self.run(_UNUSED_CONCEPTS, nodes=nodes, generation=number, slot=slot, own_keys=keys)
+            keys = ["name", *state.BASE_SLOTS, *state.OWN_SLOTS]
+            for nodes in self._concept_batches(around):
+                self.run(_UNUSED_CONCEPTS, nodes=nodes, own_keys=keys)
 
-    def _concept_batches(self) -> Iterator[list[str]]:
+    def _concept_batches(self, names: pl.Series | None) -> Iterator[list[str]]:
+        if names is not None:
+            for part in names.to_frame().iter_slices(ROWS_PER_TRANSACTION):
+                yield self.run(_NAMED_CONCEPTS, names=part.to_series().to_list())[0]
+            return
         after, nodes = self.run(_NEXT_CONCEPTS, after="", count=ROWS_PER_TRANSACTION)
         while nodes:
             yield nodes
@@ -127,8 +159,10 @@ class _Writer:
         self, tables: GraphTables, nodes: pl.Series, generation: state.Generation
     ) -> None:
         def write(rows: pl.DataFrame, transaction: ManagedTransaction) -> None:
+            notes = {note: rows[note].to_list() for note in NOTES if note in rows.columns}
             summary = transaction.run(
-                _EDGES,
+                _EDGES + _NOTES * bool(notes),
+                notes,
                 heads=nodes.gather(rows["head"]).to_list(),
                 relations=rows["relation"].to_list(),
                 tails=nodes.gather(rows["tail"]).to_list(),

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import gc
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from kgvqa.cli import models, questions, views
-from kgvqa.cli.output import FILE, Output, workspace_command
+from kgvqa.cli import ingest, models, questions, views
+from kgvqa.cli.output import Output, workspace_command
 
 if TYPE_CHECKING:
     from kgvqa.workspace import Workspace
-
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -46,51 +43,12 @@ def status(workspace: Workspace, output: Output) -> None:
     output.show(describe(workspace), views.status)
 
 
-@main.group()
-def ingest() -> None:
-    """Load a graph or a data set."""
-
-
-@ingest.command()
-@click.argument("source", required=False)
-@workspace_command
-def conceptnet(workspace: Workspace, output: Output, source: str | None) -> None:
-    """Build the graph from a ConceptNet dump.
-
-    SOURCE is a file or a URL. By default the official dump is downloaded (498 MB).
-    """
-    from kgvqa.ingestion import ingest_conceptnet
-
-    output.show(ingest_conceptnet(workspace, source), views.conceptnet)
-
-
-@ingest.command("dataset")
-@click.argument("name")
-@click.option("--from", "folder", type=FOLDER, help="The official files; by default, downloaded.")
-@click.option("--detections", type=FILE, help="JSON Lines to use in place of the detector.")
-@click.option("--available-only", is_flag=True, help="Go on without missing images.")
-@workspace_command
-def ingest_dataset(
-    workspace: Workspace,
-    output: Output,
-    name: str,
-    folder: Path | None,
-    detections: Path | None,
-    available_only: bool,
-) -> None:
-    """Catalogue a data set: fvqa or okvqa."""
-    from kgvqa import ingestion
-    from kgvqa.tasks import task_named
-
-    summary = ingestion.ingest_dataset(
-        workspace, task_named(name), folder, detections, available_only
-    )
-    output.show(summary, views.dataset)
-
-
 for command in (
+    ingest.ingest,
+    ingest.own_facts,
     questions.paths,
     questions.ask,
+    questions.explain,
     questions.serve,
     models.pretrain,
     models.train,

@@ -15,7 +15,9 @@ from supervqa.settings import ABLATIONS, PRESETS
 if TYPE_CHECKING:
     from kgvqa.workspace import Workspace
 
-dataset_option = click.option("--dataset", required=True, metavar="NAME", help="fvqa or okvqa.")
+dataset_option = click.option(
+    "--dataset", required=True, metavar="NAME", help="fvqa, okvqa, or your own."
+)
 _TRAINING_OPTIONS = (
     dataset_option,
     click.option("--model", type=click.Choice(["super"]), default="super", expose_value=False),
@@ -37,6 +39,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.command()
 @training_options
 @click.option("--seed", type=click.IntRange(min=0), default=0)
+@click.option("--init", metavar="RUN", help="Fine-tune this run, in place of a new model.")
 @workspace_command
 def train(
     workspace: Workspace,
@@ -45,6 +48,7 @@ def train(
     preset: str,
     fold: str | None,
     seed: int,
+    init: str | None,
     changes: tuple[str, ...],
     holdout: bool,
 ) -> None:
@@ -56,11 +60,13 @@ def train(
 
     task = task_named(dataset)
     folds = task.chosen_folds(fold)
-    settings = PRESETS[preset].changed([f"seed={seed}", *changes])
+    changes = (f"seed={seed}", *changes)
+    PRESETS[preset].changed(changes)  # a mistake should not wait for torch to load
 
     from kgvqa import training
 
-    output.show(training.train(workspace, task, folds, preset, settings, holdout), views.report)
+    report = training.train(workspace, task, folds, preset, changes, holdout, init)
+    output.show(report, views.report)
 
 
 @click.command("eval")
@@ -119,8 +125,8 @@ def ablate(
     from kgvqa.tasks import task_named
 
     task = task_named(dataset)
-    folds, settings = task.chosen_folds(fold), PRESETS[preset].changed(changes)
-    table = ablation.ablate(workspace, task, folds, preset, settings, variants, seeds, holdout)
+    folds = task.chosen_folds(fold)
+    table = ablation.ablate(workspace, task, folds, preset, changes, variants, seeds, holdout)
     output.show(table, views.ablation)
 
 

@@ -3,28 +3,55 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from kg.errors import KgvqaError
 from kgvqa.cli import views
-from kgvqa.cli.output import FILE, Output, workspace_command
+from kgvqa.cli.output import FILE, Output, Result, workspace_command
 
 if TYPE_CHECKING:
+    from kgvqa.answering import Answer
+    from kgvqa.engine import Engine
     from kgvqa.queries import Request
     from kgvqa.workspace import Workspace
+    from retrieval.retriever import Retrieved
 
 COUNT = click.IntRange(1, 10_000)
 
 
-def takes_requests(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn the options for one question or a batch into the argument `requests`."""
+_ONE_QUESTION = (
+    click.option("--question", "-q"),
+    click.option("--image", type=click.Path(exists=True, path_type=Path), help="A photo."),
+    click.option("--labels", metavar="A,B,C", help="What is in the picture, in place of --image."),
+)
+run_option = click.option("--run", metavar="RUN", help="A trained run's name or folder.")
+citations_option = click.option(
+    "-k", "count", type=COUNT, default=5, help="The most paths to cite."
+)
 
-    @click.option("--question", "-q")
-    @click.option("--image", type=FILE, help="A photo, whose objects the detector finds.")
-    @click.option("--labels", metavar="A,B,C", help="What is in the picture, in place of --image.")
+
+def one_question(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_ONE_QUESTION):
+        command = option(command)
+    return command
+
+
+def _request(question: str | None, image: Path | None, labels: str | None) -> Request:
+    from kgvqa.queries import checked
+
+    if question is None or (image is None) == (labels is None):
+        raise click.UsageError("Give --question with either --image or --labels.")
+    return checked({"question": question, "labels": labels, "image": image}, "--")
+
+
+def takes_requests(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn the options for one question, a folder of photos or a batch into `requests`."""
+
+    @one_question
     @click.option(
         "--batch", type=FILE, help='JSON Lines of {"question", "labels" or "image", "id"}.'
     )
@@ -37,19 +64,37 @@ def takes_requests(command: Callable[..., None]) -> Callable[..., None]:
         batch: Path | None,
         **options: Any,
     ) -> None:
-        from kgvqa.queries import checked, read_requests
+        from kgvqa.queries import about_each_photo, read_requests
 
-        if batch and (question, image, labels) == (None, None, None):
+        if batch and (question, image, labels) != (None, None, None):
+            raise click.UsageError("Give --question with --image or --labels, or --batch alone.")
+        requests: Request | list[Request]
+        if batch:
             requests = read_requests(batch)
-        elif not batch and question is not None and (image is None) != (labels is None):
-            requests = [checked({"question": question, "labels": labels, "image": image}, "--")]
+        elif image and image.is_dir():
+            requests = about_each_photo(_request(question, image, labels), image)
         else:
-            raise click.UsageError(
-                "Give --question with either --image or --labels, or --batch alone."
-            )
+            requests = _request(question, image, labels)
         command(*arguments, requests, **options)
 
     return run
+
+
+def _show_each(
+    requests: Request | list[Request],
+    engine: Engine,
+    work: Callable[[list[Request]], Iterator[Retrieved | Answer]],
+    show: Callable[[Result], None],
+) -> None:
+    """Of several requests, one whose photo cannot be read does not stop the others."""
+    asked = requests if isinstance(requests, list) else [requests]
+    faults = engine.unreadable(asked) if isinstance(requests, list) else {}
+    results = work([request for n, request in enumerate(asked) if n not in faults])
+    for n, request in enumerate(asked):
+        show(request.reply({"error": faults[n]} if n in faults else next(results).to_json()))
+    if faults:
+        failed = f"{len(faults)} of {len(asked)} failed, and the rest are done:"
+        raise KgvqaError("\n  ".join([failed, *dict.fromkeys(faults.values())]))
 
 
 @click.command()
@@ -58,45 +103,99 @@ def takes_requests(command: Callable[..., None]) -> Callable[..., None]:
 @workspace_command
 @takes_requests
 def paths(
-    workspace: Workspace, output: Output, requests: list[Request], count: int, uncut: bool
+    workspace: Workspace, output: Output, requests: Request | list[Request], count: int, uncut: bool
 ) -> None:
-    """Find the facts that join a question to a picture."""
+    """Find the facts that join a question to a picture.
+
+    --image may also be a folder of photos.
+    """
     from kgvqa.engine import Engine
 
+    def find(asked: list[Request]) -> Iterator[Retrieved]:
+        walks = (engine.all_paths(r.question, labels=r.labels, image=r.image) for r in asked)
+        return walks if uncut else engine.paths_batch(asked, k=count)
+
     with Engine(workspace, cache_texts=True) as engine:
-        walks = (engine.all_paths(r.question, labels=r.labels, image=r.image) for r in requests)
-        found = walks if uncut else engine.paths_batch(requests, k=count)
-        for request, retrieved in zip(requests, found, strict=True):
-            output.show(request.reply(retrieved.to_json()), views.paths)
+        _show_each(requests, engine, find, functools.partial(output.show, view=views.paths))
 
 
 @click.command()
-@click.option("--run", metavar="RUN", help="A trained run's name or folder. It answers better.")
-@click.option("-k", "count", type=COUNT, default=5, help="The most paths to cite.")
+@run_option
+@citations_option
 @workspace_command
 @takes_requests
 def ask(
-    workspace: Workspace, output: Output, requests: list[Request], count: int, run: str | None
+    workspace: Workspace,
+    output: Output,
+    requests: Request | list[Request],
+    count: int,
+    run: str | None,
 ) -> None:
-    """Answer a question about a picture, and cite the facts."""
+    """Answer a question about a picture, and cite the facts.
+
+    --image may also be a folder of photos. A trained --run answers better.
+    """
     from kgvqa.engine import Engine
 
     with Engine(workspace, run=run, cache_texts=True) as engine:
-        for request, answer in zip(requests, engine.ask_batch(requests, k=count), strict=True):
-            output.show(request.reply(answer.to_json()), views.answer)
+        answers = functools.partial(engine.ask_batch, k=count)
+        _show_each(requests, engine, answers, functools.partial(output.show, view=views.answer))
+
+
+@click.command()
+@one_question
+@run_option
+@citations_option
+@click.option(
+    "--output",
+    "-o",
+    "file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The HTML file.  [default: a new explanation*.html]",
+)
+@workspace_command
+def explain(
+    workspace: Workspace,
+    output: Output,
+    question: str | None,
+    image: Path | None,
+    labels: str | None,
+    run: str | None,
+    count: int,
+    file: Path | None,
+) -> None:
+    """Write an answer, its boxes and its facts to a page.
+
+    --run adds the routes through SUPER's modules, and a t-SNE map of many questions' routes.
+    --run alone gives only the map.
+    """
+    only_the_map = run is not None and (question, image, labels) == (None, None, None)
+    request = None if only_the_map else _request(question, image, labels)
+    if file and file.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError(f"The page is HTML, so --output must end in .html, not {file.name}.")
+
+    from kgvqa import explanation
+
+    output.show(explanation.explain(workspace, request, run, count, file), views.explanation)
 
 
 @click.command()
 @click.option("--host", default="127.0.0.1", help="Any but loopback needs KGVQA_TOKEN.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 picks a free one.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name that callers use for it.")
+@run_option
 @workspace_command
 def serve(
-    workspace: Workspace, output: Output, host: str, port: int, allow_host: tuple[str, ...]
+    workspace: Workspace,
+    output: Output,
+    host: str,
+    port: int,
+    allow_host: tuple[str, ...],
+    run: str | None,
 ) -> None:
-    """Serve paths and knowledge tensors over HTTP."""
+    """Serve a page for photos and questions, and answers, paths and tensors over HTTP."""
     from kgvqa.service import server
 
     server.serve(
-        workspace, host, port, allow_host, lambda url: output.show({"url": url}, views.serving)
+        workspace, run, host, port, allow_host, lambda url: output.show({"url": url}, views.serving)
     )

@@ -1,5 +1,7 @@
 """Each command's JSON, laid out for people."""
 
+from itertools import islice
+
 from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
@@ -28,6 +30,33 @@ def conceptnet(result: Result) -> Group:
     )
 
 
+def loaded_facts(result: Result) -> Group:
+    line = "{file}: {facts:,} facts from {rows:,} rows".format(**result)
+    if result["replaced"]:
+        line += f", in place of {result['replaced']:,}"
+    dropped = ((f"dropped: {why}", count) for why, count in result["dropped"].items() if count)
+    return Group(line, _table(*islice(result["relations"].items(), 30), *dropped, numbers=True))
+
+
+def fact_files(result: Result) -> Table | str:
+    rows = [(each["file"], "{facts:,} facts, {path}".format(**each)) for each in result["files"]]
+    return _table(*rows) if rows else "No facts are loaded. Run `kgvqa ingest facts FILE`."
+
+
+def facts(result: Result) -> str:
+    return "\n".join(fact["text"] + _credit([fact]) for fact in result["facts"])
+
+
+def removed_facts(result: Result) -> str:
+    return "Removed the {removed:,} facts of {file}.".format(**result)
+
+
+def _credit(edges: list[Result]) -> str:
+    """Which of the user's files some edges are from."""
+    origins = (": ".join(e[note] for note in ("file", "source") if note in e) for e in edges)
+    return "".join(f"  [{origin}]" for origin in dict.fromkeys(origins) if origin)
+
+
 def _dataset_line(dataset: Result) -> str:
     line = "{name}: {questions:,} questions, {images:,} images from {visual_source}".format(
         **dataset
@@ -44,11 +73,17 @@ def _chain(path: Result) -> Text:
     line = Text(path["concepts"][0])
     for edge, concept in zip(path["edges"], path["concepts"][1:], strict=True):
         arrow = " ─{}→ " if edge["tail"] == concept else " ←{}─ "
-        line.append(arrow.format(edge["relation"]), "cyan").append(concept)
-    return line.append(f"  {path['score']:.2f}", "dim")
+        line.append(arrow.format(edge.get("wording", edge["relation"])), "cyan").append(concept)
+    return line.append(f"  {path['score']:.2f}{_credit(path['edges'])}", "dim")
+
+
+def _id(result: Result) -> list[tuple[str, object]]:
+    return [("Id", result["id"])] if "id" in result else []
 
 
 def paths(result: Result) -> Group:
+    if "error" in result:
+        return Group(_table(*_id(result), ("Failed", result["error"])))
     tree = Tree("Paths" if result["paths"] else "No path was found.")
     branches: dict[str, Tree] = {}
     for path in result["paths"]:
@@ -60,22 +95,28 @@ def paths(result: Result) -> Group:
         (title, ", ".join(result[f"{title.lower()}_entities"]) or "none that the graph knows")
         for title in ("Question", "Image")
     )
-    return Group(_table(*([("Id", result["id"])] if "id" in result else []), *entities), tree)
+    return Group(_table(*_id(result), *entities), tree)
 
 
 def answer(result: Result) -> Group:
-    rows = [("Id", result["id"])] if "id" in result else []
+    rows = _id(result)
+    if "error" in result:
+        return Group(_table(*rows, ("Failed", result["error"])))
     if result["answer"] is None:
         seen = ", ".join(result["image_entities"]) or "nothing that the graph knows"
         return Group(_table(*rows), f"I don't know. No fact bears on it. In the picture: {seen}.")
     others = (f"{each['answer']} ({each['confidence']:.0%})" for each in result["runners_up"])
-    facts = (path["text"] for path in result["paths"])
+    facts = (path["text"] + _credit(path["edges"]) for path in result["paths"])
     rows += [
         ("Answer", f"{result['answer']} ({result['confidence']:.0%})"),
         ("Because", "\n".join(facts) or "The model learnt it; no fact of the graph says so."),
         ("Or", ", ".join(others) or "nothing else"),
     ]
     return Group(_table(*rows))
+
+
+def explanation(result: Result) -> Group:
+    return Group(*([answer(result)] if "answer" in result else []), f"Page: {result['file']}")
 
 
 def pretraining(result: Result) -> Group:
@@ -107,7 +148,9 @@ def _data_line(result: Result) -> str:
 
 
 def serving(result: Result) -> str:
-    return "Serving on {url}, with docs at {url}/docs. Ctrl+C stops it.".format(**result)
+    return "Open {url} in a browser. The API has docs at {url}/docs. Ctrl+C stops it.".format(
+        **result
+    )
 
 
 def _accuracy(scores: Result) -> str:
@@ -140,6 +183,7 @@ def report(result: Result) -> Group:
 
 def status(result: Result) -> Table:
     graph = result["graph"]
+    files = graph["files"] if graph else {}
     runs = (
         run["name"] + "".join(f"  {split} {value:.2f}" for split, value in run["accuracy"].items())
         for run in result["runs"]
@@ -154,6 +198,7 @@ def status(result: Result) -> Table:
             if graph
             else "none; run `kgvqa ingest conceptnet`",
         ),
+        ("Own facts", "\n".join(f"{name}: {n:,}" for name, n in files.items()) or "none"),
         ("Data sets", "\n".join(map(_dataset_line, result["datasets"])) or "none"),
         ("Runs", "\n".join(runs) or "none"),
     )

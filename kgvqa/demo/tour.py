@@ -9,11 +9,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from kgvqa import vision
 from kgvqa.console import say
 from kgvqa.demo.starter import generated_dataset, starter_graph
 from kgvqa.engine import Engine
-from kgvqa.training import prepare, train_run
+from kgvqa.prepared import Prepared
+from kgvqa.run_inputs import Inputs
+from kgvqa.training import train_run
 from kgvqa.workspace import Workspace
 from supervqa.metrics import FVQA_RULE
 from supervqa.settings import PRESETS
@@ -21,6 +22,7 @@ from supervqa.settings import PRESETS
 QUESTIONS = ("Which object would you use to stir in sugar?", "What could I drink tea from?")
 SMALL_MODEL = (
     "width=64",
+    "text_model=small",
     "regions=8",
     "paths=5",
     "epochs=5",
@@ -39,12 +41,12 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
 
     photo = Path(str(files("skimage") / "data" / "coffee.png"))
     say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0)")
-    [picture] = vision.detect([photo])
+    seen = Engine(workspace).look(photo)
 
     say("3/3 Training a small SUPER on questions generated from the graph")
     dataset = generated_dataset(graph)
     settings = PRESETS["default"].changed(SMALL_MODEL)
-    prepared = prepare(workspace, dataset, settings)
+    prepared = Prepared(workspace, dataset, Inputs.chosen(dataset, settings.model), settings.model)
     run = train_run(prepared, dataset.questions, FVQA_RULE, settings, "small")
     with Engine(workspace, run=run, cache_texts=True) as engine:
         answers = [engine.ask(question, image=photo).to_json() for question in QUESTIONS]
@@ -52,7 +54,7 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     return {
         "graph": asdict(graph.info),
         "photo": str(photo),
-        "objects": list(picture.detections.confident_labels()),
+        "objects": list(seen.confident_labels()),
         "questions": [{"question": q, **a} for q, a in zip(QUESTIONS, answers, strict=True)],
         "next": [
             f"{command} ingest conceptnet",

@@ -9,7 +9,7 @@ from fastapi.datastructures import Headers
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-# A browser sends no token for a page, and these hold nothing of the user's.
+# A browser sends no token for a page, and "/" and these hold nothing of the user's.
 _OPEN_PATHS = ("/docs", "/openapi.json")
 
 
@@ -35,7 +35,7 @@ class Access:
             return JSONResponse({"detail": detail}, 400)
         if headers.get("origin", f"//{host}").partition("//")[2].lower() != host.lower():
             return JSONResponse({"detail": "Pages of other sites may not call this service."}, 403)
-        if self._token and not scope["path"].startswith(_OPEN_PATHS):
+        if self._token and not (scope["path"] == "/" or scope["path"].startswith(_OPEN_PATHS)):
             scheme, _, token = headers.get("authorization", "").partition(" ")
             matches = secrets.compare_digest(token.strip().encode(), self._token.encode())
             if scheme.lower() != "bearer" or not matches:

@@ -1,24 +1,25 @@
 """The operations."""
 
-import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from typing import Any
 
 import fastapi
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from kg.errors import KgvqaError, UnavailableError
-from kgvqa import vision
+from kgvqa import page
+from kgvqa.answering import Answer
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
 from kgvqa.service import bodies
 from kgvqa.service.access import Access
 from kgvqa.service.batching import Batcher
+from retrieval.retriever import Retrieved
 
 _FAULTS: dict[int | str, dict[str, Any]] = {
     status: {"model": bodies.Fault, "description": description}
@@ -39,7 +40,7 @@ def create_app(
 ) -> fastapi.FastAPI:
     app = FastAPIOffline(
         title="kgvqa",
-        summary="The facts that join a question to a picture.",
+        summary="Answers about a picture, and the facts behind them.",
         version=version("kgvqa"),
         redoc_url=None,
         static_url="/docs/static",
@@ -58,6 +59,17 @@ def create_app(
     async def drop(*_: object) -> Response:
         return Response(status_code=400)
 
+    async def with_labels(request: fastapi.Request) -> Request | list[Request]:
+        asked = await bodies.read(request, k=10)
+        if isinstance(asked, Request) and isinstance(asked.image, bytes):
+            seen = await batcher.on_photo(engine.look, asked.image)
+            return asked.model_copy(update={"image": None, "labels": seen.confident_labels()})
+        return asked
+
+    @app.get("/", include_in_schema=False)
+    def front_page() -> Response:
+        return HTMLResponse(page.document(), headers={"X-Frame-Options": "DENY"})
+
     @app.get("/health")
     def health() -> bodies.Health:
         """The graph that the next question will search."""
@@ -69,12 +81,25 @@ def create_app(
     )
     async def paths(request: fastapi.Request) -> Response:
         """The best `k` paths from a question to a picture. A list is answered with a list."""
-        asked = await _with_labels(request)
-        batch = asked if isinstance(asked, list) else [asked]
-        found = await batcher.paths(batch)
-        replies = [to_json(a.reply(f.to_json())) for a, f in zip(batch, found, strict=True)]
-        body = b"[%b]" % b",".join(replies) if isinstance(asked, list) else replies[0]
-        return Response(body, media_type="application/json")
+        asked = await with_labels(request)
+        return _replies(asked, await batcher.paths(_listed(asked)))
+
+    @app.post(
+        "/ask", response_model=bodies.Answer | list[bodies.Answer], openapi_extra=bodies.openapi()
+    )
+    async def ask(request: fastapi.Request) -> Response:
+        """The answer, and at most `k` paths that support it. A list is answered with a list."""
+        asked = await bodies.read(request, k=5)
+        if isinstance(asked, Request) and isinstance(asked.image, bytes):
+            await batcher.on_photo(engine.look, asked.image)  # the engine then finds it cached
+        return _replies(asked, await batcher.answers(_listed(asked)))
+
+    @app.post("/photo", openapi_extra=bodies.photo_openapi())
+    async def photo(request: fastapi.Request) -> bodies.Photo:
+        """What is seen in a photo, and a JPEG of it that any browser can show."""
+        image = await bodies.read_photo(request)
+        seen = await batcher.on_photo(engine.look, image)
+        return bodies.Photo(objects=seen.objects, **await batcher.on_photo(page.preview, image))
 
     @app.post(
         "/knowledge",
@@ -87,7 +112,7 @@ def create_app(
 
         A list gives each a leading axis. The metadata's `texts` has the paths in words.
         """
-        asked = await _with_labels(request)
+        asked = await with_labels(request)
         if isinstance(asked, list):
             encoded = await batcher.knowledge(asked)
         else:
@@ -97,9 +122,11 @@ def create_app(
     return app
 
 
-async def _with_labels(request: fastapi.Request) -> Request | list[Request]:
-    asked = await bodies.read(request)
-    if isinstance(asked, Request) and asked.labels is None:
-        # Not on the engine's thread, where a photo would hold up every other question.
-        [asked] = await asyncio.to_thread(vision.labelled, [asked])
-    return asked
+def _listed(asked: Request | list[Request]) -> list[Request]:
+    return asked if isinstance(asked, list) else [asked]
+
+
+def _replies(asked: Request | list[Request], results: Sequence[Retrieved | Answer]) -> Response:
+    replies = [to_json(a.reply(r.to_json())) for a, r in zip(_listed(asked), results, strict=True)]
+    body = b"[%b]" % b",".join(replies) if isinstance(asked, list) else replies[0]
+    return Response(body, media_type="application/json")

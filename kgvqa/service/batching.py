@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
+from kgvqa.answering import Answer
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
 from retrieval.cache import chunks
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 QUESTIONS_PER_PASS = 512
 PATHS_PER_PASS = 1024
+ANSWERS_PER_PASS = 32
 
 
 class Batcher:
@@ -25,6 +27,8 @@ class Batcher:
         self._engine = engine
         # Always the same thread, because torch starts a team of workers for each that calls it.
         self.thread = ThreadPoolExecutor(1)
+        # Photos have their own, so that they do not hold up every other question.
+        self._photo_thread = ThreadPoolExecutor(1)
         self._turn = asyncio.Lock()
         self._waiting: deque[tuple[Sequence[Request], asyncio.Future[list[Retrieved]]]] = deque()
 
@@ -46,6 +50,15 @@ class Batcher:
         parts = list(chunks(found, max(1, PATHS_PER_PASS // count))) or [found]
         encoded = [await self._run(partial(self._engine.encode, part, count)) for part in parts]
         return Knowledge.joined(encoded)
+
+    async def answers(self, requests: Sequence[Request]) -> list[Answer]:
+        answers: list[Answer] = []
+        for part in chunks(requests, ANSWERS_PER_PASS):
+            answers += await self._run(partial(list, self._engine.ask_batch(part)))
+        return answers
+
+    async def on_photo(self, work: Callable[[bytes], T], photo: bytes) -> T:
+        return await asyncio.wrap_future(self._photo_thread.submit(work, photo))
 
     async def _run(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self.thread.submit(work))

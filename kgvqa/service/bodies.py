@@ -8,6 +8,7 @@ import fastapi
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 from starlette.datastructures import UploadFile
 
+from ingest.detections import DetectedObject
 from ingest.files import first_fault
 from kg.errors import KgvqaError
 from kg.store import GraphInfo
@@ -34,7 +35,7 @@ class Question(BaseModel):
 
     question: Annotated[QuestionText, Field(examples=["What is this used for?"])]
     labels: Annotated[Labels, Field(examples=[["umbrella", "person"]])]
-    k: PathCount = 10
+    k: Annotated[PathCount | None, Field(description="By default 10, or 5 for /ask.")] = None
     id: Annotated[str | int | None, Field(description="Repeated in the answer.")] = None
 
     @model_validator(mode="before")
@@ -50,6 +51,9 @@ class Edge(BaseModel):
     relation: str
     tail: str
     weight: float
+    wording: Annotated[str, Field(description="Only for the relation `other`.")] = ""
+    file: Annotated[str, Field(description="Only for a user's fact.")] = ""
+    source: Annotated[str, Field(description="Only if that file gives one.")] = ""
 
 
 class Path(BaseModel):
@@ -66,6 +70,29 @@ class Paths(BaseModel):
     paths: list[Path]
 
 
+class Guess(BaseModel):
+    answer: str
+    confidence: float
+
+
+class Seen(DetectedObject):
+    concepts: list[str]
+
+
+class Answer(Paths):
+    answer: Annotated[str | None, Field(description="Null where no fact bears on the question.")]
+    confidence: float
+    runners_up: list[Guess]
+    objects: list[Seen]
+
+
+class Photo(BaseModel):
+    preview: Annotated[str, Field(description="A data URL.")]
+    width: int
+    height: int
+    objects: list[DetectedObject]
+
+
 class Health(BaseModel):
     status: Literal["ok", "no graph"]
     store: str
@@ -76,6 +103,7 @@ class Fault(BaseModel):
     detail: str
 
 
+_IMAGE = {"type": "string", "format": "binary"}
 _ONE = TypeAdapter(Question)
 _BATCH = TypeAdapter(
     Annotated[list[Question], Field(max_length=MAX_BATCH_QUESTIONS, fail_fast=True)]
@@ -87,21 +115,32 @@ def openapi() -> dict[str, Any]:
     one = Question.model_json_schema()
     batch = {"type": "array", "items": one, "maxItems": MAX_BATCH_QUESTIONS}
     fields = {name: one["properties"][name] for name in ("question", "k")}
-    image = {"type": "string", "format": "binary"}
     form = {
         "type": "object",
-        "properties": fields | {"image": image},
+        "properties": fields | {"image": _IMAGE},
         "required": ["question", "image"],
     }
     content = {"application/json": {"schema": {"oneOf": [one, batch]}}, _FORMS[0]: {"schema": form}}
     return {"requestBody": {"required": True, "content": content}}
 
 
-async def read(request: fastapi.Request) -> Request | list[Request]:
-    """Each request that is returned has its `k`."""
+def photo_openapi() -> dict[str, Any]:
+    form = {"type": "object", "properties": {"image": _IMAGE}, "required": ["image"]}
+    return {"requestBody": {"required": True, "content": {_FORMS[0]: {"schema": form}}}}
+
+
+async def read_photo(request: fastapi.Request) -> bytes:
+    async with _limited(request, MAX_FORM_BYTES).form(max_files=1, max_fields=1) as form:
+        if not isinstance(upload := form.get("image"), UploadFile):
+            raise KgvqaError(f"{_UPLOADS_ONLY}.")
+        return await upload.read()
+
+
+async def read(request: fastapi.Request, k: int) -> Request | list[Request]:
+    """Each request that is returned has its own `k`, or else this one."""
     is_form = request.headers.get("content-type", "").lower().startswith(_FORMS)
     limited = _limited(request, MAX_FORM_BYTES if is_form else MAX_JSON_BYTES)
-    return await _from_form(limited) if is_form else _from_json(await limited.body())
+    return await _from_form(limited, k) if is_form else _from_json(await limited.body(), k)
 
 
 def _limited(request: fastapi.Request, limit: int) -> fastapi.Request:
@@ -122,13 +161,16 @@ def _limited(request: fastapi.Request, limit: int) -> fastapi.Request:
     return fastapi.Request(request.scope, receive)
 
 
-def _from_json(body: bytes) -> Request | list[Request]:
+def _from_json(body: bytes, k: int) -> Request | list[Request]:
+    def request(question: Question) -> Request:
+        return checked(dict(question) | {"k": question.k or k})
+
     body = body.removeprefix(BOM_UTF8).lstrip()
     if not body.startswith(b"["):
-        return checked(dict(_parsed(_ONE, body)))
-    batch = _parsed(_BATCH, body)
+        return request(_parsed(_ONE, body))
+    batch = list(map(request, _parsed(_BATCH, body)))
     _require_room(batch)
-    return [checked(dict(question)) for question in batch]
+    return batch
 
 
 def _parsed(adapter: TypeAdapter[T], body: bytes) -> T:
@@ -138,15 +180,15 @@ def _parsed(adapter: TypeAdapter[T], body: bytes) -> T:
         raise KgvqaError(f"{first_fault(error)[:300]}. {_LAYOUT}") from error
 
 
-def _require_room(batch: Sequence[Question]) -> None:
-    if len(batch) * max((question.k for question in batch), default=0) > MAX_BATCH_PATHS:
+def _require_room(batch: Sequence[Request]) -> None:
+    if len(batch) * max((request.k or 0 for request in batch), default=0) > MAX_BATCH_PATHS:
         raise KgvqaError(
             f"The number of questions times the largest k is over {MAX_BATCH_PATHS:,}. "
             "Split the batch."
         )
 
 
-async def _from_form(request: fastapi.Request) -> Request:
+async def _from_form(request: fastapi.Request, k: int) -> Request:
     async with request.form(max_files=1, max_fields=_MAX_FORM_FIELDS) as form:
         if "question" not in form or form.keys() - {"question", "labels", "image", "k", "id"}:
             raise KgvqaError(f"A form has question, labels or image, and k. {_LAYOUT}")
@@ -159,4 +201,4 @@ async def _from_form(request: fastapi.Request) -> Request:
             fields["labels"] = form.getlist("labels")
         if (upload := fields.pop("image", None)) and (upload.filename or upload.size):
             fields["image"] = await upload.read()
-    return checked({"k": 10} | fields)
+    return checked({"k": k} | fields)

@@ -21,6 +21,7 @@ MAX_CONNECTIONS = 1024
 
 def serve(
     workspace: Workspace,
+    run: str | None,
     host: str,
     port: int,
     other_hosts: Collection[str],
@@ -28,7 +29,10 @@ def serve(
 ) -> None:
     """Run until interrupted. `ready` is given the service's address."""
     token = _token()
-    with _listener(host, port, has_token=bool(token)) as listener, Engine(workspace) as engine:
+    with (
+        _listener(host, port, has_token=bool(token)) as listener,
+        Engine(workspace, run=run) as engine,
+    ):
         batcher = Batcher(engine)
         if engine.health() is None:
             say(f"There is no graph yet in {engine.store}. It will be used once it is ingested.")

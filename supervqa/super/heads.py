@@ -17,7 +17,6 @@ from supervqa.super.weighing import NEVER, Voter, Weigher, nearest_votes
 _STATE_WIDTH = 1024
 # Pretrained vectors enter longer than the network's own, which is the quicker to overfit.
 _TEXT_LENGTH, _FUSED_LENGTH = 10, 3
-_READER_SHARE = 0.6
 
 
 class Scores(NamedTuple):
@@ -26,6 +25,7 @@ class Scores(NamedTuple):
     """The logits that training holds to the targets, each by itself."""
     support_BP2: Tensor | None = None
     """What each path adds to its middle concept and to its image entity."""
+    gates_BTMM: Tensor | None = None
 
 
 class ClassifierHead(nn.Module):
@@ -50,6 +50,7 @@ class EvidenceHead(nn.Module):
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__()
         self.answers_AE = nn.Buffer(torch.zeros(shapes.answers, shapes.text_width))
+        self.reader_share = settings.reader_share
         self.reader = _Reader(settings, shapes)
         self.weigher = Weigher(settings, shapes)
 
@@ -57,7 +58,7 @@ class EvidenceHead(nn.Module):
         weighed_BL, support_BP2 = self.weigher(batch, self.answers_AE)
         is_empty_BL = weighed_BL <= NEVER
         read_BL = self.reader(fused_BD, memory_BND, batch, self.answers_AE).float()
-        logits_BL = (weighed_BL + _READER_SHARE * read_BL).masked_fill(is_empty_BL, NEVER)
+        logits_BL = (weighed_BL + self.reader_share * read_BL).masked_fill(is_empty_BL, NEVER)
         return Scores(logits_BL, (weighed_BL, read_BL.masked_fill(is_empty_BL, NEVER)), support_BP2)
 
 

@@ -41,8 +41,8 @@ class SuperLayer(nn.Module):
         question: EncodedQuestion,
         paths_BKD: Tensor,
         real_BK: Tensor,
-    ) -> Tensor:
-        """Return the memory after the last iteration. Its padded rows mean nothing."""
+    ) -> tuple[Tensor, Tensor]:
+        """The memory after the last iteration, whose padded rows mean nothing, and all gates."""
         bound: list[BoundModule | None] = [
             self.focal.bind(real_BN) if self.focal else None,
             (lambda x_BND: x_BND) if self.settings.identity else None,
@@ -57,13 +57,15 @@ class SuperLayer(nn.Module):
         priors_BMN = torch.zeros(
             len(real_BN), len(modules), real_BN.shape[1], device=real_BN.device
         )
+        gates = []
         for _ in range(self.settings.iterations):
-            inputs = self._route(modules, inputs, mean_B1N)
+            gates.append(self._gates(inputs, mean_B1N))
+            inputs = self._route(modules, inputs, gates[-1])
             if self.settings.gating:
                 priors_BMN = priors_BMN + self._agreement(inputs, memory_BND)
             agreed_BND = weighted_sum(self._coupling(priors_BMN, real_BN), inputs)
             memory_BND = self._reactivate(memory_BND, agreed_BND)
-        return memory_BND
+        return memory_BND, torch.stack(gates, 1).detach()
 
     def _gates(self, inputs: list[Tensor], mean_B1N: Tensor) -> Tensor:
         shape = len(mean_B1N), len(inputs), len(inputs)
@@ -75,9 +77,8 @@ class SuperLayer(nn.Module):
         return torch.cat(logits, 1).sigmoid()
 
     def _route(
-        self, modules: list[BoundModule], inputs: list[Tensor], mean_B1N: Tensor
+        self, modules: list[BoundModule], inputs: list[Tensor], gates_BMM: Tensor
     ) -> list[Tensor]:
-        gates_BMM = self._gates(inputs, mean_B1N)
         if self.settings.normalised_gates:
             gates_BMM = gates_BMM * (2 / len(modules))
         outputs = [module(x) for module, x in zip(modules, inputs, strict=True)]

@@ -1,5 +1,7 @@
 """The whole network: inputs, T iterations of the shared layer, and the answer head."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +19,7 @@ class Super(nn.Module):
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__()
         self.text_width = shapes.text_width
+        self._shapes = shapes
         self.dropout = nn.Dropout(settings.dropout)
         self.regions = Projection(shapes.region_width, settings.width)
         self.question = QuestionEncoder(settings, shapes.text_width)
@@ -31,6 +34,14 @@ class Super(nn.Module):
         scale_F = torch.ones(shapes.region_width)
         scale_F[: shapes.text_width] = shapes.text_width**0.5
         self.region_scale_F = nn.Buffer(scale_F, persistent=False)
+
+    @property
+    def shapes(self) -> Shapes:
+        """Those that it was made with, but for precedents that it has inherited since."""
+        if not isinstance(self.head, EvidenceHead):
+            return self._shapes
+        count, each = self.head.weigher.precedents.slots_MS.shape
+        return replace(self._shapes, precedents=count, answers_each=each)
 
     def remember(self, examples: Examples, targets: Targets) -> None:
         """Give the head what it keeps of the training data."""
@@ -52,9 +63,10 @@ class Super(nn.Module):
             paths_BKE = zero_padding(batch.paths_BKE, real_BK) * self.paths.in_features**0.5
             paths_BKD = self.paths(self.dropout(paths_BKE))
         memory_BND = self.regions(self.dropout(regions_BNF))
+        gates_BTMM = None
         if self.layer:
-            memory_BND = self.layer(memory_BND, real_BN, question, paths_BKD, real_BK)
+            memory_BND, gates_BTMM = self.layer(memory_BND, real_BN, question, paths_BKD, real_BK)
         pooled_B1D = mean_weights(real_BN, memory_BND.dtype) @ memory_BND
         fused_B1D = self.from_memory(pooled_B1D) + self.from_question(question.pooled_B1D)
         scores: Scores = self.head(fused_B1D[:, 0], memory_BND, batch)
-        return scores
+        return scores._replace(gates_BTMM=gates_BTMM)

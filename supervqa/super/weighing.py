@@ -17,8 +17,9 @@ NEVER = -1e4
 
 _MOST_SEEN = 32
 _RELATION_KINDS = 48
+_LIKENESS_WEIGHT, _LIKENESS_GAIN = 0.5, 0.1
 # Direct votes have to grow large. Scaled up, they get there in the few steps of a small data set.
-_VOTE_GAIN, _CLUE_GAIN, _QUESTION_GAIN = 10, 3, 5
+_VOTE_GAIN, _CLUE_GAIN, _QUESTION_GAIN, _MEANING_GAIN = 10, 3, 5, 1
 
 
 class Voter(nn.Module):
@@ -53,7 +54,12 @@ class Weigher(nn.Module):
         super().__init__()
         self.dropout = nn.Dropout(settings.dropout)
         self.precedents = Precedents(shapes)
-        self.candidates = Voter(shapes.candidate_clues + Precedents.VIEWS)
+        self.candidates = Voter(shapes.candidate_clues + Precedents.VIEWS + 2)
+        self.meaning = nn.Linear(shapes.text_width, Voter.WIDTH, bias=False)
+        # It starts as a good guess, which stands if the training pictures have no pixels.
+        self.looks_matter = nn.Linear(shapes.text_width, 1)
+        for parameter in (self.meaning.weight, *self.looks_matter.parameters()):
+            nn.init.zeros_(parameter)
         self.context = nn.Linear(shapes.text_width, Voter.WIDTH, bias=False)
         self.paths = _PathVoter(shapes) if settings.paths else None
 
@@ -66,8 +72,13 @@ class Weigher(nn.Module):
         question_BE = self.dropout(_QUESTION_GAIN * batch.question_BE)
         recalled_BA, views_BVA = self.precedents(batch)
         views_BVC = F.pad(views_BVA, after_answers).take_along_dim(slots_BC[:, None], 2)
-        clues_BCX = torch.cat([evidence.candidate_clues_BCX, views_BVC.mT / _CLUE_GAIN], -1)
-        votes_BC2 = self.candidates(clues_BCX, self.context(question_BE)[:, None])
+        candidates_BCE = zero_padding(evidence.candidates_BCE, real_BC)
+        like_BC2 = candidates_BCE @ torch.stack([batch.question_BE, evidence.topic_BE], -1)
+        clues = evidence.candidate_clues_BCX, views_BVC.mT / _CLUE_GAIN, like_BC2
+        context_BCD = self.context(question_BE)[:, None] + _MEANING_GAIN * self.meaning(
+            candidates_BCE
+        )
+        votes_BC2 = self.candidates(torch.cat(clues, -1), context_BCD)
         own_BC, if_near_BC = votes_BC2.to(recalled_BA.dtype).unbind(-1)
         support_BP2 = None
         if self.paths:
@@ -88,6 +99,9 @@ class Weigher(nn.Module):
             1, slots_BC, own_BC.masked_fill(~real_BC, NEVER), "amax"
         )
         weighed_BL = torch.where(best_BL > NEVER, best_BL, near_BL)
+        if evidence.likeness_BL is not None:
+            weight_B1 = _LIKENESS_WEIGHT + _LIKENESS_GAIN * self.looks_matter(question_BE)
+            weighed_BL = weighed_BL + weight_B1 * evidence.likeness_BL * (weighed_BL > NEVER)
         return weighed_BL + F.pad(recalled_BA, after_answers), support_BP2
 
 

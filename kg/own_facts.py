@@ -1,0 +1,82 @@
+"""Users' facts: a table that a store keeps whole, and the layer that it adds to the graph."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+
+import polars as pl
+
+from kg.paths import NOTES
+from kg.store import GraphInfo
+from kg.tables import RELATION_TYPE, GraphTables
+
+SCHEMA = pl.Schema(
+    {
+        "head": pl.String(),
+        "relation": RELATION_TYPE,
+        "tail": pl.String(),
+        "weight": pl.Float64(),
+        **dict.fromkeys(NOTES, pl.String()),
+        "path": pl.String(),
+    }
+)
+"""`file` is the name to cite, and `path` tells two files of one name apart."""
+ALONE = "own facts"
+"""The source of a graph without ConceptNet."""
+
+Change = Callable[[pl.DataFrame], pl.DataFrame]
+
+_FACT = ["head", "relation", "tail", "wording"]
+
+
+def layer(
+    facts: pl.DataFrame, base: GraphInfo | None, shared: Callable[[list[str]], pl.DataFrame]
+) -> GraphTables:
+    """The edges to add, every concept that they touch, and the description of both layers together.
+
+    `shared` gives name, id and degree for those of some names that `base` has. They keep their ids,
+    so that a store need not write the base again.
+    """
+    base = base or GraphInfo(version="", source=ALONE, concepts=0, edges=0, relations={})
+    edges = (
+        facts.drop("path")
+        .sort(*_FACT, -pl.col("weight"), "file", "source")
+        .unique(_FACT, keep="first", maintain_order=True)
+    )
+    own = GraphTables.from_edges(edges, base.source)
+    known = shared(own.concepts["name"].to_list())
+    is_new = pl.col("id").is_null()
+    concepts = (
+        own.concepts.drop("id")
+        .join(known, "name", "left", suffix="_below", maintain_order="left")
+        .select(
+            pl.col("id").fill_null(base.concepts + is_new.cum_sum() - 1).cast(pl.Int32),
+            "name",
+            (pl.col("degree") + pl.col("degree_below").fill_null(0)).cast(pl.Int32),
+        )
+    )
+    files = dict(facts.group_by("file").len().sort("file").iter_rows())
+
+    info = replace(
+        base,
+        version=hashlib.sha256(f"{base.version}{own.info.version}".encode()).hexdigest()[:16],
+        concepts=base.concepts + len(concepts) - len(known),
+        edges=base.edges + len(edges),
+        relations={
+            name: count + base.relations.get(name, 0) for name, count in own.info.relations.items()
+        },
+        files=files,
+    )
+    return GraphTables(concepts, edges, info)
+
+
+def joined(base: GraphTables | None, facts: pl.DataFrame) -> GraphTables | None:
+    """Both layers as one graph, if there is anything in them."""
+    if facts.is_empty():
+        return base
+    below = base.concepts if base else pl.DataFrame(schema=GraphTables.CONCEPTS)
+    own = layer(facts, base.info if base else None, lambda n: below.filter(pl.col("name").is_in(n)))
+    if base is None:
+        return own
+    concepts = pl.concat([below.join(own.concepts, "id", "anti"), own.concepts]).sort("id")
+    return GraphTables(concepts, pl.concat([base.edges, own.edges], how="diagonal"), own.info)

@@ -1,0 +1,100 @@
+"""The commands that bring a graph, facts and data sets into the workspace."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kgvqa.cli import views
+from kgvqa.cli.output import FILE, Output, workspace_command
+
+if TYPE_CHECKING:
+    from kgvqa.workspace import Workspace
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.group()
+def ingest() -> None:
+    """Load ConceptNet, your own facts, or a data set."""
+
+
+@ingest.command()
+@click.argument("source", required=False)
+@workspace_command
+def conceptnet(workspace: Workspace, output: Output, source: str | None) -> None:
+    """Build the graph from a ConceptNet dump. Your own facts are kept.
+
+    SOURCE is a file or a URL. By default the official dump is downloaded (498 MB).
+    """
+    from kgvqa.ingestion import ingest_conceptnet
+
+    output.show(ingest_conceptnet(workspace, source), views.conceptnet)
+
+
+@ingest.command("facts")
+@click.argument("file", type=FILE)
+@workspace_command
+def ingest_facts(workspace: Workspace, output: Output, file: Path) -> None:
+    """Add your own facts to the graph, in place of that file's earlier ones.
+
+    FILE is CSV, TSV, JSON Lines or xlsx, with the columns head, relation and tail, and optionally
+    weight and source.
+    """
+    from kgvqa import facts
+
+    output.show(facts.ingest_facts(workspace, file), views.loaded_facts)
+
+
+@ingest.command()
+@click.argument("name")
+@click.option("--from", "folder", type=FOLDER, help="The files; a benchmark's can be downloaded.")
+@click.option("--detections", type=FILE, help="JSON Lines to use in place of the detector.")
+@click.option("--available-only", is_flag=True, help="Go on without missing or damaged images.")
+@workspace_command
+def dataset(
+    workspace: Workspace,
+    output: Output,
+    name: str,
+    folder: Path | None,
+    detections: Path | None,
+    available_only: bool,
+) -> None:
+    """Catalogue a data set: fvqa, okvqa, or your own under any other NAME.
+
+    Your own is a folder of photos with a table of image, question and answer.
+    """
+    from kgvqa import ingestion
+
+    summary = ingestion.ingest_dataset(workspace, name, folder, detections, available_only)
+    output.show(summary, views.dataset)
+
+
+@click.group("facts")
+def own_facts() -> None:
+    """List or remove the facts that you have ingested."""
+
+
+@own_facts.command("list")
+@click.argument("file", required=False)
+@workspace_command
+def list_facts(workspace: Workspace, output: Output, file: str | None) -> None:
+    """List the files that are loaded, or the facts of one FILE."""
+    from kgvqa import facts
+
+    if file is None:
+        output.show(facts.list_files(workspace), views.fact_files)
+    else:
+        output.show(facts.list_facts(workspace, file), views.facts)
+
+
+@own_facts.command()
+@click.argument("file")
+@workspace_command
+def remove(workspace: Workspace, output: Output, file: str) -> None:
+    """Take the facts of FILE out of the graph."""
+    from kgvqa import facts
+
+    output.show(facts.remove_facts(workspace, file), views.removed_facts)

@@ -1,0 +1,94 @@
+"""An answer as a file to open in a browser, with a run's routes and a map of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ingest.datasets.records import Question
+from kg.errors import KgvqaError
+from kg.files import replace_text
+from kgvqa import catalogue, page
+from kgvqa.console import say
+from kgvqa.engine import Engine
+from kgvqa.queries import Request
+from kgvqa.tasks import task_named
+from kgvqa.workspace import Workspace
+from retrieval.cache import digest
+
+MAPPED_QUESTIONS = 400
+_FEWEST_TO_MAP = 4
+_GROUPS = 10
+
+
+class _NoMapError(KgvqaError):
+    """The rest of an explanation can do without it."""
+
+
+def explain(
+    workspace: Workspace,
+    request: Request | None,
+    run: str | None,
+    citations: int,
+    file: Path | None,
+) -> dict[str, Any]:
+    shown: dict[str, Any] = {}
+    report: dict[str, Any] = {}
+    with Engine(workspace, run=run, cache_texts=True) as engine:
+        gates = None
+        if request:
+            [answer] = engine.ask_batch([request], k=citations)
+            report, gates = answer.to_json(), answer.gates
+            photo = None if request.image is None else page.preview(request.image)
+            shown = {"question": request.question, "result": report, "photo": photo}
+        if engine.run and gates:
+            shown["routes"] = {"modules": engine.run.settings.model.modules, "gates": gates}
+        if engine.run:
+            try:
+                shown["map"] = _route_map(workspace, engine, gates)
+            except _NoMapError as error:
+                if not request:
+                    raise
+                say(str(error))
+    names = (Path(f"explanation{f'-{n}' if n > 1 else ''}.html") for n in count(1))
+    file = file or next(name for name in names if not name.exists())
+    replace_text(file, page.document(shown))
+    return report | {"file": str(file.resolve()), "routes": shown.get("routes")}
+
+
+def _route_map(workspace: Workspace, engine: Engine, gates: Any) -> dict[str, Any]:
+    """t-SNE of the gates for some of the questions that the run is scored on."""
+    from sklearn.manifold import TSNE
+
+    assert engine.run
+    name, settings = engine.run.origin["dataset"], engine.run.settings.model
+    if not settings.iterations or settings.router == "none":
+        raise _NoMapError("This run has no router, so there is no map of routes.")
+    split = task_named(name).test_split(engine.run.origin["fold"])
+    dataset = catalogue.load_dataset(workspace, name)
+    if dataset is None or len(dataset.available(split)) < _FEWEST_TO_MAP:
+        raise _NoMapError(
+            f"A map of routes needs {_FEWEST_TO_MAP} or more questions of {name} {split}. "
+            f"Run `kgvqa ingest dataset {name}`."
+        )
+    questions = sorted(dataset.available(split), key=lambda q: digest(q.id))[:MAPPED_QUESTIONS]
+    answers = engine.ask_about([(q.text, dataset.pictures[q.image]) for q in questions])
+    routes = np.array([*(answer.gates for answer in answers), *([gates] if gates else [])])
+    tsne = TSNE(perplexity=min(30, (len(routes) - 1) / 3), init="random", random_state=0)
+    places = tsne.fit_transform(routes.reshape(len(routes), -1)).astype(float)
+    places = ((places - places.min(0)) / np.ptp(places, axis=0).clip(1e-9)).round(4).tolist()
+    points = [
+        {"at": place, "question": question.text, "group": group}
+        for place, question, group in zip(places, questions, _groups(questions), strict=False)
+    ]
+    return {"data": f"{name} {split}", "points": points, "here": places[-1] if gates else None}
+
+
+def _groups(questions: Sequence[Question]) -> list[str]:
+    """Each question's category, or without one, its first two words."""
+    kinds = [each.category or " ".join(each.text.lower().split()[:2]) for each in questions]
+    common = dict(Counter(kinds).most_common(_GROUPS))
+    return [kind if kind in common else "the rest" for kind in kinds]

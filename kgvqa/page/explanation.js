@@ -1,0 +1,10 @@
+// Shows what `kgvqa explain` put into the document.
+
+const { question, result, photo, routes, map } = JSON.parse(byId("data").textContent);
+if (result) {
+  byId("asked").hidden = false;
+  byId("asked").textContent = document.title = question;
+  showAnswer(result, photo);
+}
+if (routes) showRoutes(routes);
+if (map) showMap(map);

@@ -1,0 +1,95 @@
+"""What is in a request's picture: its labels, or a photo's objects and its tags from the graph."""
+
+import json
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+
+from ingest.detections import DetectedObject, Detections, Picture
+from ingest.photos import PhotoError
+from kg.errors import GraphReplacedError
+from kg.paths import spoken
+from kg.store import GraphInfo, GraphStore
+from kgvqa import pretrained, vision
+from kgvqa.console import say
+from kgvqa.queries import Request
+from kgvqa.tagging import Tagger
+from kgvqa.workspace import user_cache
+from retrieval import things
+from retrieval.cache import Cache, digest
+
+MAX_OWN_THINGS = 5000
+
+
+class Sight:
+    """Threads may share one."""
+
+    def __init__(self, store: GraphStore) -> None:
+        self._store = store
+        self._newest: tuple[GraphInfo | None, Tagger] | None = None
+        self._turn = threading.Lock()
+
+    def pictures(self, requests: Sequence[Request]) -> list[Picture]:
+        photos = [request.image for request in requests if request.image is not None]
+        seen = []
+        for picture in vision.look_at(photos) if photos else ():
+            if isinstance(picture, PhotoError):
+                raise picture
+            seen.append(picture)
+        tagged = map(self.tagger().tagged, seen) if seen else iter(())
+        return [next(tagged) if each.labels is None else _listed(each.labels) for each in requests]
+
+    def labelled(self, requests: Sequence[Request]) -> list[Request]:
+        """The same requests, with each image replaced by its confident labels."""
+        return [
+            each.model_copy(update={"image": None, "labels": picture.detections.confident_labels()})
+            for each, picture in zip(requests, self.pictures(requests), strict=True)
+        ]
+
+    def tagger(self) -> Tagger:
+        """For the newest graph."""
+        with self._turn:
+            while True:
+                info = self._store.info()
+                if self._newest and self._newest[0] == info:
+                    return self._newest[1]
+                try:
+                    self._newest = info, Tagger(self._things(info))
+                except GraphReplacedError:
+                    continue
+
+    def _things(self, info: GraphInfo | None) -> list[str]:
+        """With the detector's classes, so that even a few own concepts have rivals."""
+        concepts = self._common(info) if info else []
+        if info and info.files:
+            own = things.own_things(self._store.own_facts())
+            if len(own) > MAX_OWN_THINGS:
+                say(
+                    f"Your facts are about {len(own):,} things. Photos are searched for the "
+                    f"{MAX_OWN_THINGS:,} that have the most facts."
+                )
+            concepts += own[:MAX_OWN_THINGS]
+        return sorted({*map(spoken, concepts), *map(str.lower, vision.detector_classes())})
+
+    def _common(self, info: GraphInfo) -> list[str]:
+        text = pretrained.text_encoder(pretrained.text_model_name())
+
+        def choose(_: object) -> list[bytes]:
+            with closing(self._store.open()) as graph:
+                if graph.info != info:
+                    raise GraphReplacedError
+                return [json.dumps(things.common_things(graph, text)).encode()]
+
+        [stored] = Cache(user_cache() / "words.sqlite").fill(
+            [info.version],
+            lambda version: digest(things.VERSION, version, text.identity),
+            choose,
+            chunk=1,
+            description="",
+        )
+        return list(json.loads(stored))
+
+
+def _listed(labels: Sequence[str]) -> Picture:
+    objects = [DetectedObject(label=label) for label in labels if label.strip()]
+    return Picture(detections=Detections(objects=objects))

@@ -1,0 +1,70 @@
+"""Words for a picture beyond the detector's classes, and how like the picture any word is."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import expit
+
+from ingest.detections import DetectedObject, Picture
+from kgvqa import pretrained, vision
+from retrieval.cache import digest
+from retrieval.text import Floats
+
+MAX_TAGS = 10
+
+_PROMPT = "this is a photo of {}."
+# Likeness is in hundredths of a cosine above that of the usual thing, which is about one logit.
+_SCALE = 100
+_EVEN_ODDS, _BEHIND_BEST, _FAINTEST = 6.5, 2.0, 0.2
+
+
+class Tagger:
+    def __init__(self, things: Sequence[str]) -> None:
+        self.identity = digest(pretrained.identity(pretrained.tagger_name()), _PROMPT, things)
+        self._things = things
+        self._rows = {thing: row for row, thing in enumerate(things)}
+        vectors_TV = _vectors(things)
+        self._usual_V = vectors_TV.mean(0)
+        self._vectors_TV = _SCALE * (vectors_TV - self._usual_V)
+        self.vectors = lru_cache(maxsize=2)(self._centred)
+
+    def tagged(self, picture: Picture) -> Picture:
+        """With its tags as objects that have no box. A picture without features stays as it is."""
+        if not picture.features:
+            return picture
+        likeness_T = likeness(self._vectors_TV, picture)
+        best = np.argsort(-likeness_T, kind="stable")[:MAX_TAGS]
+        scores = expit(likeness_T[best] - max(_EVEN_ODDS, likeness_T[best[0]] - _BEHIND_BEST))
+        boxed = set(picture.detections.confident_labels())
+        tags = [
+            DetectedObject(label=self._things[row], score=round(score, 3))
+            for row, score in zip(best.tolist(), scores.tolist(), strict=True)
+            if score >= _FAINTEST and self._things[row] not in boxed
+        ]
+        objects = [*picture.detections.objects, *tags]
+        detections = picture.detections.model_copy(update={"objects": objects})
+        return picture.model_copy(update={"detections": detections})
+
+    def known_vectors(self, texts: Sequence[str]) -> Floats:
+        """For `likeness`. They are zero for all but the things.
+
+        The word tower is too slow to be run for each question.
+        """
+        rows = np.array([self._rows.get(text, -1) for text in texts], np.intp)
+        vectors_TV: Floats = self._vectors_TV[rows] * (rows >= 0)[:, None]
+        return vectors_TV
+
+    def _centred(self, texts: tuple[str, ...]) -> Floats:
+        vectors_TV: Floats = _SCALE * (_vectors(texts) - self._usual_V)
+        return vectors_TV
+
+
+def likeness(vectors_TV: Floats, picture: Picture) -> Floats:
+    # A matrix product would wake BLAS's threads, which go on spinning and stall the text model's.
+    likeness_T: Floats = np.vecdot(vectors_TV, picture.feature_rows[0].astype(np.float32))
+    return likeness_T
+
+
+def _vectors(texts: Sequence[str]) -> Floats:
+    return vision.word_vectors([_PROMPT.format(text.lower()) for text in texts])

@@ -1,0 +1,31 @@
+"""Starting a model from a trained run, whose answers and training questions were others."""
+
+import torch
+from torch import Tensor
+
+from supervqa.answers import Vocabulary
+from supervqa.errors import SuperVqaError
+from supervqa.run import Run
+from supervqa.super.heads import EvidenceHead
+from supervqa.super.network import Super
+
+
+@torch.no_grad()
+def inherit(model: Super, vocabulary: Vocabulary, parent: Run) -> None:
+    """`vocabulary` came after the parent's, and `model` has remembered its own training data."""
+    slots_A = torch.tensor(vocabulary.slots_of(parent.vocabulary))
+    theirs: dict[str, Tensor] = dict(parent.model.cpu().named_parameters())
+    for name, parameter in model.named_parameters():
+        if name.endswith("classify.weight") and name in theirs:
+            parameter.zero_()
+            inherited = theirs[name]
+            parameter[slots_A[: len(inherited)]] = inherited
+        elif name in theirs and theirs[name].shape == parameter.shape:
+            parameter.copy_(theirs[name])
+        else:
+            raise SuperVqaError(
+                f"These settings give the model another {name} than the run that it starts from. "
+                "With --init, change only the training's settings."
+            )
+    if isinstance(model.head, EvidenceHead) and isinstance(parent.model.head, EvidenceHead):
+        model.head.weigher.precedents.extend(parent.model.head.weigher.precedents, slots_A)

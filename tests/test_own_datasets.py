@@ -1,0 +1,129 @@
+"""A user's table of image, question and answer, and fine-tuning on it."""
+
+import json
+import shutil
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from safetensors.torch import load_file
+
+from ingest.datasets.own import READER
+from kg.errors import KgvqaError
+from tests.support import ASKED, TINY, error_of, ingest, kgvqa, write_fvqa, write_lines
+
+embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
+OWNERS = {"cat": "Room 4", "dog": "Gate B", "cup": "Canteen", "knife": "Stores"}
+WHERE = "Where does this belong?"
+
+
+def read(folder, table, photos=(), name="questions.csv"):
+    for photo in photos:
+        (folder / photo).parent.mkdir(exist_ok=True)
+        (folder / photo).touch()
+    (folder / name).write_text(table)
+    return READER.questions([folder])
+
+
+def test_the_split_is_by_image_and_stays_when_images_are_added(tmp_path):
+    def sides(count):
+        rows = (f"{n}.jpg,{text},yes" for n in range(count) for text in ("Is it?", "Was it?"))
+        questions = read(tmp_path, "\n".join(["image,question,answer", *rows]))
+        return {(question.image, *question.splits) for question in questions}
+
+    few, many = sides(100), sides(500)
+    assert (len(few), len(many)) == (100, 500)
+    assert few < many
+    assert 80 <= sum(side == "test" for _, side in many) <= 120
+    assert {side for _, side in sides(2)} == {"train", "test"}
+
+
+def test_a_photo_is_one_image_however_it_is_written(tmp_path):
+    spellings = ["photos/a.jpg", "A.JPG", "a", "./photos/a.jpg", "C:\\work\\photos\\a.jpg"]
+    rows = "".join(f"{image};Why?;{n}\n" for n, image in enumerate(spellings))
+    (tmp_path / "facts.csv").write_text("head,relation,tail\na,b,c")
+    [question] = read(tmp_path, f"Photo;Question;Answer\n{rows}", ["photos/a.jpg"])
+    assert (question.image, question.answers) == ("photos/a.jpg", list("01234"))
+
+
+def test_tables_may_be_named_after_their_splits(tmp_path):
+    read(tmp_path, "image,question,answer\na.jpg,Why?,so", name="train.csv")
+    questions = read(
+        tmp_path, '{"image": "b.jpg", "question": "Why?", "answer": 7}', name="val.jsonl"
+    )
+    assert [(q.splits, q.answers) for q in questions] == [(["train"], ["so"]), (["test"], ["7"])]
+    with pytest.raises(KgvqaError, match="several tables"):
+        read(tmp_path, "image,question,answer\na.jpg,Why?,so")
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("x/a.jpg,Why?,so,train\nx/a.jpg,How?,so,Test", r"line 3: x/a\.jpg is in both splits"),
+        ("x/a.jpg,Why?,so,train\ny/a.jpg,Why?,so,", r"y/a\.jpg has no split"),
+        ("x/a.jpg,Why?,so,later", "the split is 'later'"),
+        ("a.jpg,Why?,so,", r"could be x/a\.jpg or y/a\.jpg"),
+        ("x/a.jpg,Why?,,", "line 2: there is no answer"),
+    ],
+)
+def test_a_bad_table_of_questions_is_located(tmp_path, rows, cause):
+    with pytest.raises(KgvqaError, match=cause):
+        read(tmp_path, f"image,question,answer,split\n{rows}", ["x/a.jpg", "y/a.jpg"])
+
+
+@embedded
+def test_fine_tuning_learns_new_answers_and_keeps_the_old(graph, tmp_path):
+    ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
+    parent = kgvqa("train", "--dataset", "fvqa", *TINY)["run"]
+    labels = {f"{n}.jpg": list(OWNERS)[n % 4] for n in range(40)}
+    rows = (f"{image},{WHERE},{OWNERS[label]}" for image, label in labels.items())
+    read(tmp_path, "\n".join(["image,question,answer", *rows]))
+    seen = [{"image": image, "objects": [{"label": label}]} for image, label in labels.items()]
+    write_lines(tmp_path / "detections.jsonl", seen)
+    ingest("Depot", tmp_path)
+    tune = "train", "--dataset", "depot", "--init", parent
+
+    tuned = kgvqa(*tune)
+
+    assert (
+        tuned["accuracy"]
+        == kgvqa("eval", "--dataset", "depot", "--run", tuned["run"])["accuracy"]
+        == 100
+    )
+    for question, answer in ((WHERE, "gate b"), (ASKED["dog"], "dogs")):
+        assert (
+            kgvqa("ask", "-q", question, "--labels", "dog", "--run", tuned["run"])["answer"]
+            == answer
+        )
+    idle = kgvqa(*tune, "--set=learning_rate=1e-12", "--set=epochs=1")["run"]
+    before, after = (load_file(Path(run) / "model.safetensors") for run in (parent, idle))
+    assert before["layer.update.weight"].allclose(after["layer.update.weight"])
+    assert "change only the training's settings" in error_of(*tune, "--set=width=64")
+    assert "would be scored on" in error_of("train", "--dataset=fvqa", "--fold=1", "--init", idle)
+    assert "ingest dataset depo --from" in error_of("train", "--dataset", "depo")
+
+
+@embedded
+def test_from_a_folder_of_photos_to_a_run_that_reads_their_features(graph, tmp_path, monkeypatch):
+    rows = ["image,question,answer,split"]
+    for name, answer in (("chelsea.png", "pet"), ("coffee.png", "breakfast")):
+        photo = Image.open(str(files("skimage") / "data" / name))
+        for n, split in enumerate(["train"] * 4 + ["test"]):
+            photo.rotate(3 * n).save(tmp_path / f"{answer}{n}.jpg")
+            rows.append(f"{answer}{n}.jpg,What is this about?,{answer},{split}")
+    read(tmp_path, "\n".join([*rows, "cut.jpg,Why?,so,train"]), ["cut.jpg"])
+    command = "ingest", "dataset", "mine", "--from", tmp_path
+    assert "1 of 11 images, such as cut.jpg" in error_of(*command)
+    summary = kgvqa(*command, "--available-only")
+    assert (summary["images"], len(summary["failures"])) == (10, 1)
+
+    report = kgvqa("train", "--dataset", "mine", *TINY, "--set=epochs=12")
+
+    assert (report["accuracy"], report["questions"]) == (100, 2)
+    origin = json.loads((Path(report["run"]) / "run.json").read_text())["origin"]
+    assert "siglip2" in origin["extractor"]
+    new = shutil.copy(str(files("skimage") / "data" / "coffee.png"), tmp_path / "new.png")
+    ask = "ask", "-q", "What is this about?", "--run", report["run"]
+    assert kgvqa(*ask, "--image", new)["answer"] == "breakfast"
+    assert "needs features from" in error_of(*ask, "--labels", "cup")

@@ -1,0 +1,268 @@
+"""A user's facts: read from any table, kept in either store, and cited by their file."""
+
+import csv
+import datetime
+import json
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ingest.facts import read_facts
+from kg import search
+from kg.errors import KgvqaError
+from kgvqa import Engine
+from tests.support import (
+    FACTS,
+    OTHER_FACTS,
+    TINY,
+    error_of,
+    ingest,
+    kgvqa,
+    output_of,
+    write_dump,
+    write_fvqa,
+    write_lines,
+)
+
+HEADER = ["head", "relation", "tail", "weight", "source"]
+ROWS = [
+    ["Torque wrench", "used for", "tightening bolts", "2.5", "manual, p. 4"],
+    ["Torque wrench", "supplied by", "Acme GmbH", "", ""],
+    ["Torque wrench", "part number", "PN-47/B", "", ""],
+    ["Multimeter", "SuppliedBy", "Voltex", "", ""],
+    ["Multimeter", "part number", "007", "", ""],
+    ["a cat", "is called", "null", "", ""],
+]
+embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
+
+
+def write_table(path, rows=ROWS, header=HEADER, **dialect):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows([header, *rows])
+    return path
+
+
+def write_workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+def facts_in(path):
+    return read_facts(path).table.rows()
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_table(tmp_path / "workshop.csv")
+
+
+def test_concepts_and_relations_are_spelled_as_the_graph_spells_them(table):
+    assert facts_in(table) == [
+        ("cat", "other", "null", 1, "is called", ""),
+        ("multimeter", "other", "007", 1, "part number", ""),
+        ("multimeter", "other", "voltex", 1, "supplied by", ""),
+        ("torque_wrench", "usedfor", "tightening_bolts", 2.5, "", "manual, p. 4"),
+        ("torque_wrench", "other", "pn-47/b", 1, "part number", ""),
+        ("torque_wrench", "other", "acme_gmbh", 1, "supplied by", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spellings", "fact"),
+    [
+        ("used for,UsedFor,usedfor,USED_FOR,/r/UsedFor,is used for", ("x", "usedfor", "y", 1, "")),
+        ("HasA,has a,has an", ("y", "partof", "x", 1, "")),
+        ("suppliedby,SuppliedBy,SUPPLIED BY,supplied_by", ("x", "other", "y", 1, "supplied by")),
+    ],
+)
+def test_spellings_of_a_relation_are_one_relation(tmp_path, spellings, fact):
+    rows = [["x", relation, "y"] for relation in spellings.split(",")]
+    facts = read_facts(write_table(tmp_path / "facts.csv", rows))
+    assert facts.table.rows() == [(*fact, "")]
+    assert facts.dropped["duplicate"] == len(rows) - 1
+
+
+def test_every_format_gives_the_same_facts(table, tmp_path):
+    clean = table.read_text()
+    texts = {
+        "marked.csv": "\ufeff" + clean.replace("\n", "\r\n\r\n,,,,\r\n"),
+        "titled.csv": f"sep=,\nOur tools\n\n{clean.replace('head,relation', ' HEAD , Relation')}",
+        "bare.csv": clean.partition("\n")[2],
+        "joined.csv": clean + clean,
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    commas = [[cell.replace("2.5", "2,5") for cell in row] for row in ROWS]
+    write_workbook(
+        tmp_path / "book.xlsx", [["Notes"]], [HEADER, *ROWS[:2]], [[], HEADER, *ROWS[2:]]
+    )
+    files = [
+        *(tmp_path / name for name in [*texts, "book.xlsx"]),
+        write_table(tmp_path / "tabs.tsv", delimiter="\t"),
+        write_table(tmp_path / "german.csv", commas, delimiter=";"),
+        write_table(tmp_path / "turned.csv", [row[::-1] for row in ROWS], HEADER[::-1]),
+        write_lines(tmp_path / "lines.jsonl", [dict(zip(HEADER, r, strict=True)) for r in ROWS]),
+    ]
+    assert {file.name: facts_in(file) for file in files} == dict.fromkeys(
+        (file.name for file in files), facts_in(table)
+    )
+
+
+def test_a_workbooks_numbers_and_dates_are_read_as_shown(tmp_path):
+    values = [(7, "000"), (12.0, "General"), (0.15, "0%"), (datetime.date(2026, 3, 1), "d.m.yy")]
+    book = write_workbook(tmp_path / "book.xlsx", [HEADER, *(["x", "r", v] for v, _ in values)])
+    for row, (_, style) in enumerate(values, 2):
+        book.worksheets[1].cell(row, 3).number_format = style
+    book.save(tmp_path / "book.xlsx")
+    assert [fact[2] for fact in facts_in(tmp_path / "book.xlsx")] == [
+        "007",
+        "12",
+        "15%",
+        "2026-03-01",
+    ]
+
+
+@given(
+    st.lists(st.text('xy,;"|\t 0é', min_size=1).map(lambda text: f"q{text}q"), min_size=1),
+    st.sampled_from(",;\t|"),
+)
+def test_any_quoted_cell_comes_through(tmp_path, tails, separator):
+    path = write_table(tmp_path / "f.csv", [["h", "isa", t] for t in tails], delimiter=separator)
+    assert {fact[2] for fact in facts_in(path)} == {"_".join(tail.split()) for tail in tails}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("thing,verb,value\ncup,holds,tea", "does not name its columns"),
+        ("head,relation,tail\n", "no rows of data"),
+        ("head,relation,tail\ncup,,tea", "line 2: there is no relation"),
+        ("head,relation,tail\n\ncup,holds,tea, milk", "line 3 has more cells"),
+        ('head,relation,tail\ncup,holds,"tea\ncat,isa,pet', "line 2: unexpected end of data"),
+        ("head,relation,tail,weight\ncup,holds,tea,high", "line 2: the weight 'high'"),
+        ('head,relation,tail,weight\ncup,holds,tea,"1,000"', "the weight '1,000'"),
+        ("head,relation,tail,weight\ncup,holds,tea,nan", "the weight 'nan'"),
+        ("head,relation,tail,Tail\ncup,holds,tea,milk", "two columns are the tail"),
+        ('{"head": "a", "relation": "b", "tail": ["c"]}', "line 1: tail must be one text"),
+        ('{"head": "a", "relation": "b", "tail": "c"}\n{"head":', "line 2 is not a whole JSON"),
+    ],
+)
+def test_a_bad_table_is_located(tmp_path, text, cause):
+    (tmp_path / "facts.csv").write_text(text)
+    with pytest.raises(KgvqaError, match=cause):
+        read_facts(tmp_path / "facts.csv")
+
+
+def test_facts_alone_are_a_graph_until_they_are_removed(store, table):
+    assert kgvqa("ingest", "facts", table)["facts"] == 6
+    assert (store.info().concepts, store.info().edges) == (9, 6)
+    result = kgvqa("ask", "-q", "What is this used for?", "--labels", "Torque Wrench")
+    assert result["paths"][0]["edges"] == [
+        {
+            "head": "torque_wrench",
+            "relation": "usedfor",
+            "tail": "tightening_bolts",
+            "weight": 2.5,
+            "file": "workshop.csv",
+            "source": "manual, p. 4",
+        }
+    ]
+    graph = store.open()
+    cypher = "MATCH (h)-[x:other]->(t) WHERE t.name = '007' RETURN h.name, x.wording"
+    assert graph.query(cypher, {}).rows() == [("multimeter", "part number")]
+
+    assert kgvqa("facts", "remove", "workshop.csv")["removed"] == 6
+    assert store.info() is None
+    assert kgvqa("facts", "list") == {"files": []}
+
+
+def test_facts_are_replaced_listed_and_removed_and_outlive_conceptnet(graph, table, tmp_path):
+    def around(name):
+        rows = search.edges_around(graph.open(), [name])
+        return rows.select("neighbour", "degree").rows()
+
+    without = graph.info()
+    namesake = write_table(tmp_path / "old" / table.name, [["cat", "is called", "null"]])
+    kgvqa("ingest", "facts", table)
+    assert kgvqa("ingest", "facts", namesake)["file"] == "old/workshop.csv"
+    assert around("cat") == [("animal", 3), ("purr", 1), ("tail", 1), ("null", 1)]
+
+    write_table(table, [["cat", "likes", "dog"]])
+    assert kgvqa("ingest", "facts", table)["replaced"] == 6
+    assert graph.open().known(["multimeter", "null"]) == {"null"}
+    assert around("bark") == [("dog", 3)]
+    assert output_of("facts", "list", table) == "cat likes dog  [workshop.csv]\n"
+    write_table(table, [["cat", "", "dog"]])
+    assert "line 2" in error_of("ingest", "facts", table)
+
+    kgvqa("ingest", "conceptnet", write_dump(tmp_path / "other.gz", OTHER_FACTS))
+    assert around("cat") == [("fish", 2), ("dog", 1), ("null", 1)]
+    assert kgvqa("status")["graph"]["files"] == {"old/workshop.csv": 1, "workshop.csv": 1}
+
+    kgvqa("ingest", "conceptnet", tmp_path / "dump.csv.gz")
+    assert "workshop.csv" in error_of("facts", "remove", "typo.csv")
+    for file in (namesake, "workshop.csv"):
+        kgvqa("facts", "remove", file)
+    assert graph.info() == without
+    assert graph.open().query("MATCH ()-[x]->() RETURN count(x)", {}).item() == len(FACTS)
+    assert around("bark") == [("dog", 2)]
+
+
+def test_walks_cross_between_the_users_facts_and_conceptnet(graph, table):
+    kgvqa("ingest", "facts", write_table(table, [*ROWS, ["multimeter", "scares", "cat"]]))
+    asked = "paths", "-q", "Which can purr, or is PN-47/B?", "--labels", "multimeter,torque wrench"
+    walks = {path["text"]: path["edges"] for path in kgvqa(*asked, "--all")["paths"]}
+    assert set(walks) == {
+        "cat can purr; multimeter scares cat",
+        "torque wrench part number pn-47/b",
+    }
+    ranked = {path["text"]: path["edges"] for path in kgvqa(*asked, "-k", 50)["paths"]}
+    assert walks.items() <= ranked.items()
+
+
+@embedded
+def test_questions_find_the_users_own_relations(graph, table):
+    kgvqa("ingest", "facts", table)
+    expected = {
+        "Who supplies the torque wrench?": "acme gmbh",
+        "Which company is the supplier of this multimeter?": "voltex",
+        "What is the part number of the multimeter?": "007",
+        "Which tool is supplied by Acme?": "torque wrench",
+        "Which one has the part number 007?": "multimeter",
+        "What is the cat called?": "null",
+        "Which animal can purr?": "cat",
+        "When was the treaty signed?": None,
+    }
+    with Engine() as engine:
+        answers = {q: engine.ask(q, labels="torque wrench,multimeter,cat") for q in expected}
+    assert {question: each.answer for question, each in answers.items()} == expected
+    shown = output_of("ask", "-q", "Who supplies this?", "--labels", "multimeter")
+    assert "multimeter supplied by voltex  [workshop.csv]" in shown
+
+
+@embedded
+def test_a_run_trained_before_the_facts_answers_from_them(graph, table, tmp_path):
+    ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
+    run = kgvqa("train", "--dataset", "fvqa", *TINY)["run"]
+    kgvqa("ingest", "facts", table)
+    result = kgvqa("ask", "-q", "Who supplies this?", "--labels", "multimeter,cup", "--run", run)
+    assert (result["answer"], result["paths"][0]["edges"][0]["file"]) == ("voltex", table.name)
+
+
+@embedded
+def test_facts_outlive_a_damaged_database_and_pointer(graph, table, workspace, tmp_path):
+    kgvqa("ingest", "facts", table)
+    before = graph.info()
+    next(workspace.home.glob("graph/*/graph.lbug")).write_bytes(b"another format" * 1000)
+    assert graph.open().info == before
+    (workspace.home / "graph" / "current.json").write_text(json.dumps("damaged"))
+    kgvqa("ingest", "conceptnet", tmp_path / "dump.csv.gz")
+    assert graph.info() == before

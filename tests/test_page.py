@@ -1,0 +1,182 @@
+"""The service's page and the file of `explain`, in Chromium."""
+
+import base64
+import io
+import shutil
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import (
+    ASKED,
+    CAT_PHOTO,
+    CUP_PHOTO,
+    TINY,
+    error_of,
+    ingest,
+    kgvqa,
+    require,
+    serving,
+    write_dump,
+    write_fvqa,
+)
+
+MARKUP = "</script><img src=x onerror=document.title=1>"
+PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+expect.set_options(timeout=120_000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    (folder / "kitchen.tsv").write_text(
+        f"head\trelation\ttail\tsource\nspoon\tpolished with\tchalk\t{MARKUP}"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KGVQA_HOME", str(folder))
+        kgvqa("ingest", "conceptnet", write_dump(folder / "dump.csv.gz"))
+        kgvqa("ingest", "facts", folder / "kitchen.tsv")
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def service(home):
+    with serving(KGVQA_TOKEN="sesame") as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require(shutil.which("chromium"), "the page's tests need chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. It may then neither fail in its script, nor load from another place."""
+    faults, contexts = [], []
+
+    def visit(url, **device):
+        contexts.append(browser.new_context(**device))
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on(
+            "console", lambda message: "Security Policy" in message.text and faults.append(message)
+        )
+        page.on("request", lambda sent: sent.url.startswith((url, "data:")) or faults.append(sent))
+        page.goto(url)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def let_in(page, photo):
+    page.get_by_label("Choose or drop a photo").set_input_files(photo)
+    expect(page.get_by_role("alert")).to_contain_text("needs its token")
+    expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.type("sesame")
+
+
+def test_with_the_keyboard_a_node_lights_up_its_box(service, visit):
+    page = visit(service.url)
+    let_in(page, CUP_PHOTO)
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.type("What is the spoon polished with?\n")
+
+    expect(page.locator("#answer")).to_have_text("chalk")
+    expect(page.locator("#confidence")).to_contain_text("%")
+    expect(page.locator("#facts li")).to_have_text(
+        [f"spoon polished with chalk [kitchen.tsv: {MARKUP}]"]
+    )
+    expect(page.locator(".box.lit")).to_have_count(0)
+    for _ in ("token", "button", "spoon"):
+        page.keyboard.press("Tab")
+    expect(page.locator(".box.lit")).to_have_text(["spoon"])
+    # In the 600 by 400 photo, the spoon lies to the right of the cup.
+    photo, box = (page.locator(each).bounding_box() for each in ("#photo", ".box.lit"))
+    assert (box["x"] - photo["x"]) / photo["width"] == pytest.approx(0.54, abs=0.05)
+    assert page.title() == "kgvqa"
+
+
+def test_on_a_phone_a_dropped_heic_is_shown_and_nothing_overflows(service, visit, heic):
+    page = visit(service.url, **PHONE)
+    let_in(page, CUP_PHOTO)
+    script = """encoded => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([Uint8Array.fromBase64(encoded)], "IMG_1.HEIC"));
+        return transfer;
+    }"""
+    dropped = page.evaluate_handle(script, base64.b64encode(heic(Image.open(CAT_PHOTO))).decode())
+    page.dispatch_event("body", "drop", {"dataTransfer": dropped})
+    page.get_by_label("Question").fill("Which animal can purr?")
+    page.get_by_role("button", name="Ask").tap()
+
+    expect(page.locator("#answer")).to_have_text("cat")
+    page.get_by_role("img", name="cat, in the photo").tap()
+    expect(page.locator(".box.lit").first).to_have_text("cat")
+    assert page.evaluate("[photo.naturalWidth, document.documentElement.scrollWidth]") == [451, 360]
+
+
+def test_errors_are_shown_in_words(service, visit):
+    page = visit(service.url)
+    alert, button = page.get_by_role("alert"), page.get_by_role("button", name="Ask")
+    button.click()
+    expect(alert).to_have_text("Choose a photo first.")
+    let_in(
+        page, {"name": "cut.png", "mimeType": "image/png", "buffer": CAT_PHOTO.read_bytes()[:999]}
+    )
+    button.click()
+    expect(alert).to_have_text("Type a question first.")
+    page.get_by_label("Question").fill("Why?")
+    button.click()
+    expect(alert).to_contain_text("is not a picture that can be read")
+    page.context.set_offline(True)
+    button.click()
+    expect(alert).to_contain_text("The service did not answer")
+
+
+def test_ask_over_http_answers_as_the_command_does(service):
+    token = {"Authorization": "Bearer sesame"}
+    asked = {"question": ASKED["cat"], "labels": "cat,cup"}
+    expected = kgvqa("ask", "-q", ASKED["cat"], "--labels", "cat,cup")
+    assert service.post("/ask", json=asked).status_code == 401
+    assert service.post("/ask", json=asked, headers=token).json() == expected
+    assert service.post("/ask", json=[asked | {"id": 7}], headers=token).json() == [
+        {"id": 7} | expected
+    ]
+    upload = {"files": {"image": CAT_PHOTO.read_bytes()}, "headers": token}
+    reply = service.post("/ask", data={"question": ASKED["cat"]}, **upload).json()
+    assert reply == kgvqa("ask", "-q", ASKED["cat"], "--image", CAT_PHOTO)
+
+
+def test_explain_writes_the_view_with_routes_and_their_map(visit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
+    run = kgvqa("train", "--dataset", "fvqa", *TINY, "--set=iterations=3")["run"]
+    exif = Image.Exif()
+    exif[0x010F] = "Secret Camera"
+    Image.open(CAT_PHOTO).save("cat.jpg", exif=exif)
+
+    result = kgvqa("explain", "-q", f"{ASKED['cat']} {MARKUP}", "--image", "cat.jpg", "--run", run)
+    only_the_map = kgvqa("explain", "--run", run)
+
+    page = visit(f"file://{result['file']}")
+    expect(page.locator("#asked")).to_contain_text(MARKUP)
+    expect(page.locator("#answer")).to_have_text(result["answer"])
+    assert result["answer"].startswith("cat")
+    expect(page.locator("#routes line")).to_have_count(3 * 5 * 5)
+    first_gate = result["routes"]["gates"][0][0][1]
+    expect(page.locator("#routes line").nth(1)).to_have_text(
+        f"focal context to identity: {first_gate:.2f}"
+    )
+    expect(page.locator("#map circle")).to_have_count(8 + 1)
+    shown = base64.b64decode(page.locator("#photo").get_attribute("src").partition(",")[2])
+    assert not Image.open(io.BytesIO(shown)).getexif()
+    assert only_the_map["file"] != result["file"]
+    expect(visit(f"file://{only_the_map['file']}").locator("#map circle")).to_have_count(8)
+    assert ".html" in error_of("explain", "--run", run, "-o", "cat.jpg")
