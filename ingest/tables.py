@@ -57,9 +57,10 @@ class Layout:
 
 
 def read_table(path: Path, layout: Layout) -> Iterator[Row]:
-    if ".xlsx" in (suffix.lower() for suffix in path.suffixes) or zipfile.is_zipfile(path):
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    if suffixes & {".xlsx", ".xls"} or zipfile.is_zipfile(path):
         rows = _workbook_rows(path, layout)
-    elif (text := read_text(path)).lstrip().startswith("{"):
+    elif (text := read_text(path)).lstrip().startswith("{") or suffixes & {".json", ".jsonl"}:
         rows = _json_rows(path, text, layout)
     else:
         rows = _separated_rows(path, text, layout)

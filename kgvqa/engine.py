@@ -148,18 +148,11 @@ class Engine:
             if self._needs_graph:
                 self._require_graph()
             asked = zip((each.question for each in part), self._sight.pictures(part), strict=True)
-            yield from self._judged(list(asked), [each.k or k for each in part])
-
-    def ask_about(self, asked: Sequence[tuple[str, Picture]]) -> list[Answer]:
-        """Answers about pictures of a data set."""
-        if any(picture.features for _, picture in asked):
-            tagger = self._sight.tagger()
-            asked = [(question, tagger.tagged(picture)) for question, picture in asked]
-        return self._judged(asked, [1] * len(asked))
+            yield from self.ask_about(list(asked), [each.k or k for each in part])
 
     def look(self, image: Image) -> Detections:
         """A photo's size, its objects with their boxes, and its tags."""
-        [picture] = self._sight.pictures([checked({"question": "?", "image": image})])
+        [picture] = self._sight.seen([image if isinstance(image, bytes) else Path(image)])
         return picture.detections
 
     def unreadable(self, requests: Requests) -> dict[int, str]:
@@ -201,7 +194,9 @@ class Engine:
     def _needs_graph(self) -> bool:
         return self.run is None or self.run.settings.model.paths > 0
 
-    def _judged(self, asked: Sequence[tuple[str, Picture]], citations: list[int]) -> list[Answer]:
+    def ask_about(self, asked: Sequence[tuple[str, Picture]], citations: list[int]) -> list[Answer]:
+        """Answers about pictures that have been seen already, each with so many paths at most."""
+
         def answers(retriever: Retriever | None) -> list[Answer]:
             self._judge = self._judge or self._new_judge(retriever)
             investigator = Investigator(retriever) if retriever else self._graphless

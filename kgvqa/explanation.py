@@ -15,6 +15,7 @@ from kgvqa import catalogue, page
 from kgvqa.console import say
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
+from kgvqa.sight import Sight
 from kgvqa.tasks import task_named
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
@@ -22,10 +23,6 @@ from retrieval.cache import digest
 MAPPED_QUESTIONS = 400
 _FEWEST_TO_MAP = 4
 _GROUPS = 10
-
-
-class _NoMapError(KgvqaError):
-    """The rest of an explanation can do without it."""
 
 
 def explain(
@@ -49,10 +46,10 @@ def explain(
         if engine.run:
             try:
                 shown["map"] = _route_map(workspace, engine, gates)
-            except _NoMapError as error:
+            except KgvqaError as error:
                 if not request:
                     raise
-                say(str(error))
+                say(f"The page has no map of routes. {error}")
     names = (Path(f"explanation{f'-{n}' if n > 1 else ''}.html") for n in count(1))
     file = file or next(name for name in names if not name.exists())
     replace_text(file, page.document(shown))
@@ -66,16 +63,20 @@ def _route_map(workspace: Workspace, engine: Engine, gates: Any) -> dict[str, An
     assert engine.run
     name, settings = engine.run.origin["dataset"], engine.run.settings.model
     if not settings.iterations or settings.router == "none":
-        raise _NoMapError("This run has no router, so there is no map of routes.")
+        raise KgvqaError("This run has no router. Explain one that has.")
     split = task_named(name).test_split(engine.run.origin["fold"])
     dataset = catalogue.load_dataset(workspace, name)
     if dataset is None or len(dataset.available(split)) < _FEWEST_TO_MAP:
-        raise _NoMapError(
+        raise KgvqaError(
             f"A map of routes needs {_FEWEST_TO_MAP} or more questions of {name} {split}. "
             f"Run `kgvqa ingest dataset {name}`."
         )
     questions = sorted(dataset.available(split), key=lambda q: digest(q.id))[:MAPPED_QUESTIONS]
-    answers = engine.ask_about([(q.text, dataset.pictures[q.image]) for q in questions])
+    pictures = [dataset.pictures[question.image] for question in questions]
+    if tagger := Sight(workspace.graph_store).tagger_for(dataset):
+        pictures = list(map(tagger.tagged, pictures))
+    asked = [(question.text, each) for question, each in zip(questions, pictures, strict=True)]
+    answers = engine.ask_about(asked, [1] * len(asked))
     routes = np.array([*(answer.gates for answer in answers), *([gates] if gates else [])])
     tsne = TSNE(perplexity=min(30, (len(routes) - 1) / 3), init="random", random_state=0)
     places = tsne.fit_transform(routes.reshape(len(routes), -1)).astype(float)

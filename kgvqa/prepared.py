@@ -66,7 +66,7 @@ class Prepared:
         self._investigator = Investigator(
             retriever, Cache(workspace.cache / "paths.sqlite", progress)
         )
-        self._tagger = Sight(workspace.graph_store).tagger() if dataset.extractor else None
+        self._tagger = Sight(workspace.graph_store).tagger_for(dataset)
         self._preparer = preparation.Preparer(
             self._text, self._reading, sizes, bool(inputs.extractor), self.encoder
         )

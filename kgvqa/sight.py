@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from ingest.detections import DetectedObject, Detections, Picture
-from ingest.photos import PhotoError
-from kg.errors import GraphReplacedError
+from ingest.photos import Photo, PhotoError
+from kg.errors import GraphReplacedError, KgvqaError
 from kg.paths import spoken
 from kg.store import GraphInfo, GraphStore
 from kgvqa import pretrained, vision
 from kgvqa.console import say
+from kgvqa.dataset import Dataset
 from kgvqa.queries import Request
 from kgvqa.tagging import Tagger
 from kgvqa.workspace import user_cache
@@ -29,15 +30,18 @@ class Sight:
         self._newest: tuple[GraphInfo | None, Tagger] | None = None
         self._turn = threading.Lock()
 
-    def pictures(self, requests: Sequence[Request]) -> list[Picture]:
-        photos = [request.image for request in requests if request.image is not None]
-        seen = []
-        for picture in vision.look_at(photos) if photos else ():
+    def seen(self, photos: Sequence[Photo]) -> list[Picture]:
+        pictures = []
+        for picture in vision.look_at(photos):
             if isinstance(picture, PhotoError):
                 raise picture
-            seen.append(picture)
-        tagged = map(self.tagger().tagged, seen) if seen else iter(())
-        return [next(tagged) if each.labels is None else _listed(each.labels) for each in requests]
+            pictures.append(picture)
+        return list(map(self.tagger().tagged, pictures))
+
+    def pictures(self, requests: Sequence[Request]) -> list[Picture]:
+        photos = [request.image for request in requests if request.image is not None]
+        seen = iter(self.seen(photos) if photos else ())
+        return [next(seen) if each.labels is None else _listed(each.labels) for each in requests]
 
     def labelled(self, requests: Sequence[Request]) -> list[Request]:
         """The same requests, with each image replaced by its confident labels."""
@@ -54,22 +58,29 @@ class Sight:
                 if self._newest and self._newest[0] == info:
                     return self._newest[1]
                 try:
-                    self._newest = info, Tagger(self._things(info))
+                    self._newest = info, self._tagger(info)
                 except GraphReplacedError:
                     continue
 
-    def _things(self, info: GraphInfo | None) -> list[str]:
-        """With the detector's classes, so that even a few own concepts have rivals."""
-        concepts = self._common(info) if info else []
-        if info and info.files:
-            own = things.own_things(self._store.own_facts())
-            if len(own) > MAX_OWN_THINGS:
-                say(
-                    f"Your facts are about {len(own):,} things. Photos are searched for the "
-                    f"{MAX_OWN_THINGS:,} that have the most facts."
-                )
-            concepts += own[:MAX_OWN_THINGS]
-        return sorted({*map(spoken, concepts), *map(str.lower, vision.detector_classes())})
+    def tagger_for(self, dataset: Dataset) -> Tagger | None:
+        """None for supplied detections."""
+        if dataset.extractor not in (None, vision.extractor()):
+            raise KgvqaError(
+                f"{dataset.name} was seen through {dataset.extractor}, not {vision.extractor()}. "
+                "Set KGVQA_DETECTOR and KGVQA_TAGGER as they were, or ingest it again."
+            )
+        return self.tagger() if dataset.extractor else None
+
+    def _tagger(self, info: GraphInfo | None) -> Tagger:
+        # The detector's classes are always there, so that even a few own things have rivals.
+        common = [*map(str.lower, vision.detector_classes()), *(self._common(info) if info else ())]
+        own = things.own_things(self._store.own_facts()) if info and info.files else []
+        if len(own) > MAX_OWN_THINGS:
+            say(
+                f"Your facts are about {len(own):,} things. Photos are searched for the "
+                f"{MAX_OWN_THINGS:,} that have the most facts."
+            )
+        return Tagger(set(map(spoken, common)), set(map(spoken, own[:MAX_OWN_THINGS])))
 
     def _common(self, info: GraphInfo) -> list[str]:
         text = pretrained.text_encoder(pretrained.text_model_name())

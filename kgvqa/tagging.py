@@ -1,6 +1,6 @@
 """Words for a picture beyond the detector's classes, and how like the picture any word is."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,17 +11,24 @@ from kgvqa import pretrained, vision
 from retrieval.cache import digest
 from retrieval.text import Floats
 
+VERSION = 1
+"""Part of every cache key. Raise it with any change to the choice of tags."""
 MAX_TAGS = 10
 
 _PROMPT = "this is a photo of {}."
 # Likeness is in hundredths of a cosine above that of the usual thing, which is about one logit.
 _SCALE = 100
-_EVEN_ODDS, _BEHIND_BEST, _FAINTEST = 6.5, 2.0, 0.2
+_EVEN_ODDS, _FAINTEST = 7.0, 0.2
+# How far behind the best thing a tag may be. A user's thing is not pushed out by its own synonyms.
+_BEHIND_BEST, _OWN_BEHIND_BEST = 1.25, 3.0
 
 
 class Tagger:
-    def __init__(self, things: Sequence[str]) -> None:
-        self.identity = digest(pretrained.identity(pretrained.tagger_name()), _PROMPT, things)
+    def __init__(self, common: Collection[str], own: Collection[str]) -> None:
+        things = sorted({*common, *own})
+        model = pretrained.identity(pretrained.tagger_name())
+        self.identity = digest(VERSION, model, things, sorted(own))
+        self._is_own_T = np.isin(things, list(own))
         self._things = things
         self._rows = {thing: row for row, thing in enumerate(things)}
         vectors_TV = _vectors(things)
@@ -34,8 +41,11 @@ class Tagger:
         if not picture.features:
             return picture
         likeness_T = likeness(self._vectors_TV, picture)
-        best = np.argsort(-likeness_T, kind="stable")[:MAX_TAGS]
-        scores = expit(likeness_T[best] - max(_EVEN_ODDS, likeness_T[best[0]] - _BEHIND_BEST))
+        top, own_top = likeness_T.max(), likeness_T.max(where=self._is_own_T, initial=0)
+        own_bar = max(top - _OWN_BEHIND_BEST, own_top - _BEHIND_BEST)
+        bars_T = np.where(self._is_own_T, own_bar, top - _BEHIND_BEST).clip(min=_EVEN_ODDS)
+        best = np.argsort(bars_T - likeness_T, kind="stable")[:MAX_TAGS]
+        scores = expit(likeness_T[best] - bars_T[best])
         boxed = set(picture.detections.confident_labels())
         tags = [
             DetectedObject(label=self._things[row], score=round(score, 3))

@@ -127,3 +127,5 @@ def test_from_a_folder_of_photos_to_a_run_that_reads_their_features(graph, tmp_p
     ask = "ask", "-q", "What is this about?", "--run", report["run"]
     assert kgvqa(*ask, "--image", new)["answer"] == "breakfast"
     assert "needs features from" in error_of(*ask, "--labels", "cup")
+    monkeypatch.setenv("KGVQA_TAGGER", "another/tagger")
+    assert "ingest it again" in error_of("train", "--dataset", "mine", *TINY)

@@ -73,7 +73,7 @@ function showAnswer(result, photo) {
   byId("verdict").hidden = false;
   byId("answer").textContent = result.answer ?? "I don't know";
   byId("confidence").textContent = result.answer === null ? "" : `confidence ${percent(result.confidence)}`;
-  const others = result.runners_up.map((guess) => `${guess.answer} (${percent(guess.confidence)})`);
+  const others = result.runners_up.filter((guess) => guess.confidence >= 0.005).map((guess) => `${guess.answer} (${percent(guess.confidence)})`);
   const notes = others.length ? [`Or: ${others.join(", ")}.`] : [];
   if (result.answer === null) notes.push("No fact bears on this question.");
   else if (!result.paths.length) notes.push("The model learnt this; no fact of the graph says so.");
@@ -86,61 +86,74 @@ function showAnswer(result, photo) {
   drawGraph();
 }
 
-const NODE_HEIGHT = 30;
-const ROW_HEIGHT = 54;
-const LETTER_WIDTH = 7.4;
+const LINE_HEIGHT = 16;
+const LETTER_WIDTH = 7.8;
+const MOST_LINES = 3;
 
-// Question entities, middle concepts and what is seen each have a column. Rows follow the paths.
-function places(paths) {
-  const depths = new Map();
-  for (const { concepts } of paths) {
-    concepts.forEach((concept, n) => {
-      const depth = concepts.length - 1 - n;
-      depths.set(concept, Math.min(depth, depths.get(concept) ?? depth));
-    });
-  }
-  const columns = [0, 1, 2]
-    .map((depth) => [...depths.keys()].filter((concept) => depths.get(concept) === depth))
-    .filter((column) => column.length);
-  const width = byId("result").clientWidth;
-  const height = ROW_HEIGHT * Math.max(...columns.map((column) => column.length));
-  const room = width / (1.65 * columns.length - 0.65);
-  const found = new Map();
-  columns.forEach((column, n) => {
-    column.forEach((concept, row) => {
-      const fits = Math.floor((room - 18) / LETTER_WIDTH);
-      const name = spoken(concept);
-      const text = name.length > fits ? `${name.slice(0, fits - 1)}…` : name;
-      const half = (text.length * LETTER_WIDTH + 14) / 2;
-      const x = n === 0 ? half + 2 : n === columns.length - 1 ? width - half - 2 : width / 2;
-      found.set(concept, { x, y: (height * (row + 0.5)) / column.length, half, text, column: n });
-    });
-  });
-  return { found, width, height };
+function wrapped(name, letters) {
+  const lines = name.match(new RegExp(`\\S.{0,${letters - 1}}(?=\\s|$)|\\S{${letters}}`, "gu"));
+  if (lines.length > MOST_LINES) lines[MOST_LINES - 1] = `${lines[MOST_LINES - 1].slice(0, -1)}…`;
+  return lines.slice(0, MOST_LINES);
 }
 
-function drawnEdge(from, to, labels) {
-  const way = from.column === to.column ? 0 : Math.sign(to.column - from.column);
-  const x1 = from.x + (way || 1) * from.half;
-  const x2 = to.x - (way || -1) * (to.half + 8);
-  const middle = way ? (x1 + x2) / 2 : Math.max(x1, x2) + 50;
-  const curve = `M${x1},${from.y} C${middle},${from.y} ${middle},${to.y} ${x2},${to.y}`;
-  const tip = x2 + (way || -1) * 8;
+// What is seen, the middle concepts and the question's each have a column, so edges never skip one.
+function places(paths) {
+  const columns = [1, 2, 3]
+    .map((depth) => new Set(paths.map((path) => path.concepts.at(-depth)).filter(Boolean)))
+    .filter((column) => column.size);
+  const width = byId("result").clientWidth;
+  const letters = Math.floor((width / (1.6 * columns.length - 0.6) - 14) / LETTER_WIDTH);
+  const texts = columns.map((column) => [...column].map((concept) => [concept, wrapped(spoken(concept), letters)]));
+  const lines = Math.max(...texts.flat().map(([, text]) => text.length));
+  const height = (LINE_HEIGHT * lines + 36) * Math.max(...columns.map((column) => column.size));
+  const nodes = texts.map((column, n) => new Map(column.map(([concept, text], row) => {
+    const half = (Math.max(...text.map((line) => line.length)) * LETTER_WIDTH + 14) / 2;
+    const x = n === 0 ? half + 2 : n === columns.length - 1 ? width - half - 2 : width / 2;
+    return [concept, { x, y: (height * (row + 0.5)) / column.length, half, text, column: n, degree: 0 }];
+  })));
+  return { nodes, width, height };
+}
+
+function drawnEdge({ from, to, labels }) {
+  const way = to.column - from.column;
+  const [x1, x2] = [from.x + way * from.half, to.x - way * (to.half + 8)];
+  const middle = (x1 + x2) / 2;
+  // A label sits nearer to the end with fewer edges, where they have fanned out.
+  const along = 0.5 + 0.2 * Math.sign(from.degree - to.degree);
+  const y = from.y + (to.y - from.y) * along ** 2 * (3 - 2 * along) - 8;
   return [
-    svg("path", { class: "edge", d: curve }),
-    svg("path", { class: "arrow", d: `M${x2},${to.y - 4} L${tip},${to.y} L${x2},${to.y + 4}` }),
-    svg("text", { class: "relation", x: (x1 + x2 + 6 * middle) / 8, y: (from.y + to.y) / 2 - 8 }, labels.join(", ")),
+    svg("path", { class: "edge", d: `M${x1},${from.y} C${middle},${from.y} ${middle},${to.y} ${x2},${to.y}` }),
+    svg("path", { class: "arrow", d: `M${x2},${to.y - 4} l${8 * way},4 l${-8 * way},4` }),
+    svg("text", { class: "relation", x: middle, y }, [...labels].join(", ")),
   ];
+}
+
+function links(paths, nodes) {
+  const found = new Map();
+  for (const { concepts, edges } of paths) {
+    edges.forEach((edge, n) => {
+      const ends = [n, n + 1].map((at) => nodes[concepts.length - 1 - at].get(concepts[at]));
+      const [from, to] = edge.head === concepts[n] ? ends : ends.reverse();
+      const key = JSON.stringify([from.column, to.column, edge.head, edge.tail]);
+      if (!found.has(key)) {
+        found.set(key, { from, to, labels: new Set() });
+        for (const end of ends) end.degree++;
+      }
+      found.get(key).labels.add(edge.wording ?? edge.relation);
+    });
+  }
+  return [...found.values()];
 }
 
 function drawnNode(concept, { x, y, half, text }) {
   const isSeen = shown.image_entities.includes(concept);
+  const height = LINE_HEIGHT * text.length + 14;
   const node = svg(
     "g",
     { class: "node", tabindex: 0, role: "img", "aria-label": spoken(concept) + (isSeen ? ", in the photo" : "") },
     svg("title", {}, spoken(concept)),
-    svg("rect", { x: x - half, y: y - NODE_HEIGHT / 2, width: 2 * half, height: NODE_HEIGHT, rx: 8 }),
-    svg("text", { x, y }, text),
+    svg("rect", { x: x - half, y: y - height / 2, width: 2 * half, height, rx: 8 }),
+    ...text.map((line, n) => svg("text", { x, y: y + LINE_HEIGHT * (n - (text.length - 1) / 2) }, line)),
   );
   node.dataset.concept = concept;
   node.classList.toggle("seen", isSeen);
@@ -154,19 +167,15 @@ function drawnNode(concept, { x, y, half, text }) {
 
 function drawGraph() {
   if (!shown?.paths.length) return;
-  const { found, width, height } = places(shown.paths);
-  const pairs = Map.groupBy(shown.paths.flatMap((path) => path.edges), (e) => `${e.head} ${e.tail}`);
-  const edges = [...pairs.values()].flatMap((same) => {
-    const labels = new Set(same.map((edge) => edge.wording ?? edge.relation));
-    return drawnEdge(found.get(same[0].head), found.get(same[0].tail), [...labels]);
-  });
+  const { nodes, width, height } = places(shown.paths);
+  const edges = links(shown.paths, nodes).flatMap(drawnEdge);
   const isLabel = (element) => element.matches("text");
   const graph = byId("graph");
   graph.setAttribute("viewBox", `0 0 ${width} ${height}`);
   graph.replaceChildren(
     ...edges.filter((element) => !isLabel(element)),
     ...edges.filter(isLabel),
-    ...[...found].map(([concept, place]) => drawnNode(concept, place)),
+    ...nodes.flatMap((column) => [...column]).map(([concept, place]) => drawnNode(concept, place)),
   );
   graph.classList.remove("absent");
 }
