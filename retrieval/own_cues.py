@@ -35,14 +35,9 @@ def read(
     """`names_a_thing` is whether the question names anything that is seen."""
     if not facts:
         return Reading(cues, {})
-    given = max(fact.end_echo for fact in facts)
     takes_a_thing = cues.asks_about or names_a_thing or (cues.points and not cues.compares)
-    if not takes_a_thing and given >= _MOSTLY:
-        # "Which tool is supplied by Acme?"
-        return Reading(cues, {(each.number, 1): 1 for each in facts if each.end_echo == given})
-    if cues.compares and not takes_a_thing:
-        return Reading(cues, {})
-
+    if not takes_a_thing and ((things := _things_described(cues, paths, facts)) or cues.compares):
+        return Reading(cues, things)
     is_open = not (cues.asks_about and cues.relations)
 
     def sureness(fact: OwnFact) -> tuple[float, float]:
@@ -73,6 +68,20 @@ def read(
         cues._replace(chooses=False, asks_about=True, relations=relations),
         {(number, 0): fit[0] for number, fit in fits.items() if fit == best},
     )
+
+
+def _things_described(
+    cues: Cues, paths: Sequence[GraphPath], facts: Sequence[OwnFact]
+) -> dict[tuple[int, int], float]:
+    """For a question that gives the far end: "Which tool is supplied by Acme?"."""
+    fits = {}
+    for fact in facts:
+        has_verb = (
+            fact.verb_echo >= _MOSTLY or paths[fact.number].edges[-1].relation in cues.relations
+        )
+        if fact.end_echo >= _MOSTLY and (has_verb or not cues.relations):
+            fits[fact.number] = fact.end_echo, 1 if has_verb else _MOSTLY
+    return {(number, 1): fit[1] for number, fit in fits.items() if fit == max(fits.values())}
 
 
 def own_facts(paths: Sequence[GraphPath], echo: Callable[[str, str], float]) -> list[OwnFact]:

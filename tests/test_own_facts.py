@@ -239,6 +239,7 @@ def test_questions_find_the_users_own_relations(graph, table):
         "Which one has the part number 007?": "multimeter",
         "What is the cat called?": "null",
         "Which animal can purr?": "cat",
+        "Which object is used for tightening Voltex bolts?": "torque wrench",
         "When was the treaty signed?": None,
     }
     with Engine() as engine:
