@@ -24,9 +24,10 @@ from kgvqa import Engine
 from kgvqa.tasks import TASKS
 from kgvqa.workspace import user_cache
 from supervqa.hardware import best_device, best_dtype
-from supervqa.metrics import normalise_vqa, singular
+from supervqa.metrics import calibration_error, normalise_vqa, singular
 
 PEER = "HuggingFaceTB/SmolVLM-256M-Instruct"
+TIMED = 100
 
 
 def peer():
@@ -75,28 +76,35 @@ def main(folder, *runs):
     ask_peer(first.text, files[first.image])
 
     scores = defaultdict(lambda: defaultdict(list))
+    confidences = defaultdict(list)
     times = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as cache:
         shutil.copy(user_cache() / "words.sqlite", cache)
         os.environ["KGVQA_CACHE"] = cache
-        for question, further in zip(asked, others, strict=False):
+        for count, question in enumerate(asked):
             path, answers = files[question.image], {}
             answers[PEER], spent = timed(ask_peer, question.text, path)
             times[PEER]["new_photo_ms"].append(spent)
             for number, (name, engine) in enumerate(engines.items()):
-                # Only the first engine meets the photo for the first time.
-                answer, spent = timed(engine.ask, question.text, image=path)
+                # Bytes after a JPEG's end change no pixel, but make it new to the cache.
+                photo = path.read_bytes() + bytes(number if count < TIMED else 0)
+                answer, spent = timed(engine.ask, question.text, image=photo)
                 answers[name] = answer.answer
-                if number == 0:
+                confidences[name].append(answer.confidence)
+                if count < TIMED:
                     times[name]["new_photo_ms"].append(spent)
-                times[name]["further_ms"].append(timed(engine.ask, further.text, image=path)[1])
+                    further = timed(engine.ask, others[count].text, image=photo)[1]
+                    times[name]["further_ms"].append(further)
             for name, answer in answers.items():
                 for category in ("all", question.category):
                     scores[name][category].append(score(answer, question))
     report(
         {
             name: {
-                **{kind: median(each) for kind, each in times[name].items()},
+                **{kind: median(each[:TIMED]) for kind, each in times[name].items()},
+                "calibration_error": calibration_error(confidences[name], earned["all"])
+                if name in engines
+                else None,
                 "accuracy": {kind: 100 * fmean(each) for kind, each in sorted(earned.items())},
             }
             for name, earned in scores.items()

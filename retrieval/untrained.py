@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import expit, logsumexp, softmax
 
 from retrieval.evidence import CANDIDATE_CLUES, PATH_CLUES, Evidence
 from retrieval.text import Floats
@@ -19,7 +19,7 @@ _CANDIDATE_X = np.array([_WEIGHTS["candidate"][clue] for clue in CANDIDATE_CLUES
 _PATH_Y2 = np.array([_WEIGHTS["path"][clue] for clue in PATH_CLUES], np.float32)
 _RULE_COLUMNS = [PATH_CLUES.index(clue) for clue in ("asks_about", "middle_named", "fact_asked")]
 _VOTE_2 = np.array(_WEIGHTS["vote"], np.float32)
-_LIKENESS_WEIGHT = 0.1
+_LIKENESS_WEIGHT = 0.25
 # Not fitted: users expect their own facts to outweigh ConceptNet's.
 _OWN_FACT_FACTOR = 300
 
@@ -49,6 +49,9 @@ def judge(evidence: Evidence, likeness_C: Floats | float = 0) -> tuple[Floats, F
     support_P2 *= _OWN_FACT_FACTOR**evidence.settles_P2
     totals_C = np.bincount(evidence.ends_P2.ravel(), support_P2.ravel(), len(evidence.candidates))
     scores_C = evidence.candidate_clues_CX @ _CANDIDATE_X + np.log1p(totals_C)
-    scores_C += _LIKENESS_WEIGHT * likeness_C
     scores_C[totals_C == 0] = -np.inf
-    return softmax(np.append(scores_C, _WEIGHTS["none"]))[:-1], support_P2
+    if not totals_C.any():
+        return np.zeros(len(totals_C), np.float32), support_P2
+    # Likeness says which candidate is meant, but not that the graph knows the answer.
+    known = expit(logsumexp(scores_C) - _WEIGHTS["none"])
+    return known * softmax(scores_C + _LIKENESS_WEIGHT * likeness_C), support_P2
