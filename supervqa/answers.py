@@ -181,6 +181,8 @@ class Vocabulary:
             earnings[self.rule.group(answer.text)] += count
         offered = [answer for answer, _ in spellings.most_common()]
         if self.merges:
-            offered.insert(0, Answer(*map(bare, offered[0])))
-            earnings[self.rule.group(offered[0].text)] += 1
+            plain = Answer(*map(bare, offered[0]))
+            earnings[self.rule.group(plain.text)] += 1
+            if self.rule.group(plain.text) != self.rule.group(offered[0].text):
+                offered.insert(0, plain)
         return max(offered, key=lambda answer: earnings[self.rule.group(answer.text)])
