@@ -246,9 +246,12 @@ def _write_database(folder: Path, tables: GraphTables, advance: Advance) -> None
     import ladybug
 
     with _database(folder, read_only=False) as database, ladybug.Connection(database) as connection:
-        connection.execute(_SCHEMA.read_text())
+        concept_table, relation_table = _SCHEMA.read_text().splitlines()
+        connection.execute(concept_table)
         connection.execute("COPY Concept FROM $rows", {"rows": tables.concepts.to_arrow()})
         for (relation,), edges in tables.edges.group_by("relation", maintain_order=True):
+            # Only for relations with edges: an empty table makes ladybug lose two-hop matches.
+            connection.execute(relation_table.format(relation=relation))
             rows = edges.drop("relation")
             properties = ", ".join(rows.columns[2:])
             connection.execute(

@@ -4,11 +4,14 @@ import json
 from pathlib import Path
 from statistics import fmean
 
+import polars as pl
 import pytest
 
 from benchmarks.baselines import networkx_paths
 from benchmarks.generate_dump import generate
 from ingest.conceptnet import read_dump
+from kg import search
+from kg.tables import GraphTables
 from kgvqa import Workspace
 from kgvqa.catalogue import load_dataset
 from supervqa.metrics import fvqa_score
@@ -50,6 +53,18 @@ def test_all_gives_the_oracles_walks(samples, tmp_path):
     ):
         walks = networkx_paths.walks(oracle, found["question_entities"], found["image_entities"])
         assert sorted(path["concepts"] for path in found["paths"]) == sorted(walks) != []
+
+
+def test_a_graph_that_lacks_a_relation_loses_no_walk(samples, tmp_path):
+    edges = read_dump(samples / DUMP).tables.edges.filter(pl.col("relation") != "partof")
+    store = Workspace(tmp_path).graph_store
+    store.publish(GraphTables.from_edges(edges, "without partof"))
+    breed, cat = (
+        {*edges.filter(head=name)["tail"], *edges.filter(tail=name)["head"]}
+        for name in ("breed", "cat")
+    )
+    walks = search.walks(store.open(), ["breed"], ["cat"])
+    assert {concepts[1] for concepts, _ in walks} - {"cat"} == breed & cat
 
 
 def test_neo4j_gives_the_same_paths_as_the_embedded_store(samples, request, tmp_path):
