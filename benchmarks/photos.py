@@ -37,7 +37,7 @@ def peer():
 
     @torch.inference_mode()
     def ask(question, path):
-        text = f"{question} Answer with a single word or a short phrase."
+        text = f"{question}\nGive a very brief answer."
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
         prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
         inputs = processor(
