@@ -15,8 +15,6 @@ from kg.own_facts import SCHEMA
 from kg.paths import concept_name, printable, spoken
 from kg.relations import OTHER, RELATIONS
 
-MAX_CELL_CHARACTERS = 1000
-
 _ARTICLE = re.compile(r"^(an?|the)_(?=[^\W\d_]{2})")
 _URI = re.compile(r"^/c/en/([^/]+).*")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
@@ -87,10 +85,6 @@ def read_facts(path: Path) -> Facts:
 
 def _fact(row: Row) -> tuple[str, str, str, float, str, str]:
     cells = row.cells
-    if max(map(len, cells.values())) > MAX_CELL_CHARACTERS:
-        raise KgvqaError(
-            f"{row.place} has a cell of over {MAX_CELL_CHARACTERS:,} characters. Shorten it."
-        )
     head, tail = _concept(cells["head"]), _concept(cells["tail"])
     relation, swapped, wording = _relation(cells["relation"])
     if not (head and tail and (wording or relation != OTHER)):

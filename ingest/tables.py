@@ -17,6 +17,7 @@ from ingest.files import MAX_TEXT_BYTES, read_text
 from kg.errors import KgvqaError
 
 MAX_ROWS = 1_000_000
+MAX_CELL_CHARACTERS = 1000
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 
 _SEPARATORS = "\t;,|"
@@ -70,6 +71,10 @@ def read_table(path: Path, layout: Layout) -> Iterator[Row]:
             raise KgvqaError(f"{path} has more than {MAX_ROWS:,} rows. Split it.")
         if empty := [name for name in layout.required if not row.cells[name]]:
             raise KgvqaError(f"{row.place}: there is no {empty[0]}. Fill it in, or delete the row.")
+        if max(map(len, row.cells.values())) > MAX_CELL_CHARACTERS:
+            raise KgvqaError(
+                f"{row.place} has a cell of over {MAX_CELL_CHARACTERS:,} characters. Shorten it."
+            )
         yield row
     if not count:
         raise NoHeaderError(f"{path} has no rows of data. {layout.expected}")

@@ -46,9 +46,8 @@ class Prepared:
         self.workspace = workspace
         self.dataset = dataset
         self.inputs = inputs
-        self._text = self._reading = pretrained.text_encoder(inputs.text_model)
-        if inputs.reading_model != inputs.text_model:
-            self._reading = pretrained.text_encoder(inputs.reading_model)
+        self._text = pretrained.text_encoder(inputs.text_model)
+        self._reading = inputs.reading_encoder(self._text)
         self.graph: dict[str, Any] | None = None
         self.encoder: GraphPathEncoder | None = None
         retriever = None

@@ -11,6 +11,7 @@ from kg.errors import KgvqaError
 from kgvqa import pretrained
 from kgvqa.dataset import Dataset
 from kgvqa.tagging import Tagger
+from retrieval.text import TextEncoder
 from supervqa.answers import Vocabulary
 from supervqa.examples import Examples
 from supervqa.run import Run
@@ -46,6 +47,12 @@ class Inputs:
     def of(cls, run: Run) -> Self:
         stored: dict[str, Any] = run.origin["inputs"]
         return cls(**stored)
+
+    def reading_encoder(self, text: TextEncoder) -> TextEncoder:
+        """`text` is that of `text_model`, and serves for both where they are one model."""
+        if self.reading_model == self.text_model:
+            return text
+        return pretrained.text_encoder(self.reading_model, text.caches_texts)
 
     def require(self, extractor: str | None) -> None:
         if self.extractor and extractor != self.extractor:

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from ingest.detections import Picture
-from kgvqa import pretrained, vision
+from kgvqa import vision
 from kgvqa.answering import RUNNERS_UP, EvidenceJudge, Guess, Verdict
 from kgvqa.path_encoding import GraphPathEncoder
 from kgvqa.preparation import Preparer
@@ -34,10 +34,7 @@ class RunJudge:
         self._text = text
         self._tagger = tagger
         self._without_run = EvidenceJudge(tagger)
-        is_one = inputs.reading_model == inputs.text_model
-        reading = (
-            text if is_one else pretrained.text_encoder(inputs.reading_model, text.caches_texts)
-        )
+        reading = inputs.reading_encoder(text)
         if isinstance(head := run.model.head, EvidenceHead):
             # The answers are most of the words and concepts that questions will bring up.
             answers = [answer.display for answer in run.vocabulary.answers]

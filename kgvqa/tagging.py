@@ -37,9 +37,7 @@ class Tagger:
         self.vectors = lru_cache(maxsize=2)(self._centred)
 
     def tagged(self, picture: Picture) -> Picture:
-        """With its tags as objects that have no box. A picture without features stays as it is."""
-        if not picture.features:
-            return picture
+        """With its tags as objects that have no box."""
         likeness_T = likeness(self._vectors_TV, picture)
         top, own_top = likeness_T.max(), likeness_T.max(where=self._is_own_T, initial=0)
         own_bar = max(top - _OWN_BEHIND_BEST, own_top - _BEHIND_BEST)

@@ -23,6 +23,7 @@ TINY = [
     f"--set={each}"
     for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01", "text_model=small")
 ]
+embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
 FACTS = [
     ("cat", "IsA", "animal", 3.0),

@@ -11,6 +11,7 @@ from tests.support import (
     ASKED,
     CAT_PHOTO,
     TINY,
+    embedded,
     error_of,
     ingest,
     kgvqa,
@@ -22,7 +23,6 @@ from tests.support import (
 )
 
 EVERYTHING = "cat,dog,cup,knife"
-embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
 
 def ask(question, labels=EVERYTHING, *options):

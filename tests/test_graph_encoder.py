@@ -11,9 +11,7 @@ from kg.tables import GraphTables
 from retrieval import link_prediction
 from retrieval.graph_encoder import GraphEncoder
 from retrieval.link_prediction import Links, evaluate
-from tests.support import FACTS, error_of, kgvqa, write_dump
-
-embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
+from tests.support import FACTS, embedded, error_of, kgvqa, write_dump
 
 
 @pytest.fixture

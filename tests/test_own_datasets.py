@@ -11,9 +11,8 @@ from safetensors.torch import load_file
 
 from ingest.datasets.own import READER
 from kg.errors import KgvqaError
-from tests.support import ASKED, TINY, error_of, ingest, kgvqa, write_fvqa, write_lines
+from tests.support import ASKED, TINY, embedded, error_of, ingest, kgvqa, write_fvqa, write_lines
 
-embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 OWNERS = {"cat": "Room 4", "dog": "Gate B", "cup": "Canteen", "knife": "Stores"}
 WHERE = "Where does this belong?"
 

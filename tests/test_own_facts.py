@@ -17,6 +17,7 @@ from tests.support import (
     FACTS,
     OTHER_FACTS,
     TINY,
+    embedded,
     error_of,
     ingest,
     kgvqa,
@@ -35,7 +36,6 @@ ROWS = [
     ["Multimeter", "part number", "007", "", ""],
     ["a cat", "is called", "null", "", ""],
 ]
-embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
 
 def write_table(path, rows=ROWS, header=HEADER, **dialect):
@@ -150,6 +150,7 @@ def test_any_quoted_cell_comes_through(tmp_path, tails, separator):
         ("head,relation,tail,weight\ncup,holds,tea,high", "line 2: the weight 'high'"),
         ('head,relation,tail,weight\ncup,holds,tea,"1,000"', "the weight '1,000'"),
         ("head,relation,tail,weight\ncup,holds,tea,nan", "the weight 'nan'"),
+        ("head,relation,tail\ncup,holds," + "x" * 1001, "line 2 has a cell of over 1,000"),
         ("head,relation,tail,Tail\ncup,holds,tea,milk", "two columns are the tail"),
         ('{"head": "a", "relation": "b", "tail": ["c"]}', "line 1: tail must be one text"),
         ('{"head": "a", "relation": "b", "tail": "c"}\n{"head":', "line 2 is not a whole JSON"),

@@ -14,10 +14,19 @@ from kg.errors import KgvqaError
 from kgvqa import Engine, pretrained, vision
 from kgvqa.cli.main import main
 from kgvqa.regions import DESCRIPTOR_WIDTH, regions_of
-from tests.support import ASKED, CAT_PHOTO, CUP_PHOTO, TINY, error_of, ingest, kgvqa, write_okvqa
+from tests.support import (
+    ASKED,
+    CAT_PHOTO,
+    CUP_PHOTO,
+    TINY,
+    embedded,
+    error_of,
+    ingest,
+    kgvqa,
+    write_okvqa,
+)
 
 LINE = json.dumps({"image": "a.jpg", "objects": [{"label": "null", "score": 0.9}]})
-embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
 
 def test_objects_and_features_are_right_and_cached_by_content(tmp_path, monkeypatch):

@@ -11,7 +11,6 @@ from ingest.photos import photos_in
 from ingest.tables import SUFFIXES, Layout, NoHeaderError, Row, read_table
 from kg.errors import KgvqaError
 
-MAX_CELL_CHARACTERS = 1000
 TEST_SHARE = 5
 
 _LAYOUT = Layout(
@@ -88,8 +87,6 @@ def _rows(folder: Path) -> Iterator[Row]:
         raise KgvqaError(f"{folder} has several tables of questions: {names}. Keep one there.")
     for path, table in tables.items():
         for row in table:
-            if max(map(len, row.cells.values())) > MAX_CELL_CHARACTERS:
-                raise KgvqaError(f"{row.place} has a cell of over 1,000 characters. Shorten it.")
             if len(tables) > 1:
                 row.cells["split"] = row.cells["split"] or stems[path]
             yield row
