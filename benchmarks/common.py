@@ -72,11 +72,8 @@ def baseline(name, dump, queries=BASELINES / "queries.jsonl"):
 
 def okvqa_requests(folder):
     questions = [q for q in TASKS["okvqa"].reader.questions([folder]) if "val" in q.splits]
-    pictures = read_detections(folder / "detections.jsonl.gz", {q.image for q in questions})
-    return [
-        {"question": q.text, "labels": pictures[q.image].detections.confident_labels()}
-        for q in questions
-    ]
+    seen = dict(read_detections(folder / "detections.jsonl.gz", {q.image for q in questions}))
+    return [{"question": q.text, "labels": seen[q.image].confident_labels()} for q in questions]
 
 
 def report(figures):

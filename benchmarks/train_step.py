@@ -1,53 +1,63 @@
 #!/usr/bin/env python3
-"""The median seconds of one SUPER training step at the paper's sizes, as JSON.
+"""SUPER's training speed at the paper's sizes beside the literal equations, as JSON.
 
-The step is the product's own, under Lightning, and includes gathering the batch.
+It is the product's own loop under Lightning, and loads its batches from a feature store. It needs
+only the model's libraries: python -m benchmarks.train_step cuda
 """
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from itertools import pairwise
 from pathlib import Path
 
 import lightning
 import torch
 
 from supervqa.examples import Examples, Targets
-from supervqa.settings import PRESETS
+from supervqa.features import writing_store
+from supervqa.hardware import best_device
+from supervqa.models import untrained
+from supervqa.settings import PRESETS, Execution
 from supervqa.training import fit, precision_of
 
-REGION_WIDTH, TEXT_WIDTH, TEXTS = 2048, 384, 10_000
+REGION_WIDTH, TEXT_WIDTH, TEXTS, QUESTIONS_EACH = 2048, 384, 10_000, 5
 BASELINE = Path(__file__).parent / "baselines" / "super_literal.py"
 
 
 class Stopwatch(lightning.Callback):
-    def __init__(self):
-        self.ends = []
+    """Waits for the device only after the warm-up and at the end, as training does."""
 
-    def on_train_batch_end(self, trainer, module, outputs, *rest):
-        outputs["loss"].item()  # waits for the device
-        self.ends.append(time.perf_counter())
+    def __init__(self, warm_up):
+        self.warm_up, self.times = warm_up, []
+
+    def on_train_batch_end(self, trainer, module, outputs, batch, number):
+        if number + 1 in (self.warm_up, trainer.num_training_batches):
+            outputs["loss"].item()
+            self.times.append(time.perf_counter())
 
 
-def random_data(sizes, count):
+def random_data(sizes, count, folder):
     def texts(*shape):
         return torch.randint(1, TEXTS, (count, *shape))
 
     def vectors(rows):
         return torch.nn.functional.normalize(torch.randn(rows, TEXT_WIDTH), dim=-1)
 
+    with writing_store(folder) as writer:
+        rows = [
+            writer.append(torch.rand(sizes.regions, REGION_WIDTH).half().numpy())
+            for _ in range(count // QUESTIONS_EACH)
+        ]
     examples = Examples(
         texts=[],
         path_vectors_VW=vectors(TEXTS).half(),
         vectors_TE=vectors(TEXTS).half(),
-        labels_RN=texts(sizes.regions),
-        descriptors_RNG=torch.rand(count, sizes.regions, REGION_WIDTH - TEXT_WIDTH).half(),
-        picture_Q=torch.arange(count),
+        features=writer.store,
+        feature_rows_RN=torch.tensor(rows),
+        picture_Q=torch.arange(count) % len(rows),
         question_Q=texts(),
         words_QL=texts(sizes.words),
         paths_QK=texts(sizes.paths),
@@ -61,32 +71,40 @@ def random_data(sizes, count):
     return examples, targets
 
 
+def step_seconds(settings, device, steps, execution):
+    stopwatch = Stopwatch(warm_up=10 if device.type == "cuda" else 2)
+    count = settings.training.batch_size * (stopwatch.warm_up + steps)
+    with tempfile.TemporaryDirectory() as folder:
+        data = random_data(settings.model, count, Path(folder))
+        options = {"device": device, "execution": execution, "callbacks": [stopwatch]}
+        fit(untrained(settings, *data), settings.training, *data, Path(folder), **options)
+    return (stopwatch.times[1] - stopwatch.times[0]) / steps
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("device", nargs="?", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("steps", nargs="?", default=5, type=int)
+    parser.add_argument("device", nargs="?", default=best_device().type, choices=["cpu", "cuda"])
+    parser.add_argument("steps", nargs="?", type=int, help="200 on a GPU, else 10")
     parser.add_argument("--precision", default="auto", choices=["auto", "bf16", "fp32"])
-    parser.add_argument("--baseline", action="store_true", help="also time super_literal.py")
+    parser.add_argument("--compile", action="store_true", help="also compiled, as on a GPU")
     options = parser.parse_args()
+    device, is_gpu = torch.device(options.device), options.device == "cuda"
+    if is_gpu and not torch.cuda.is_available():
+        sys.exit("There is no GPU here. Give cpu instead.")
+    steps = options.steps or (200 if is_gpu else 10)
 
     torch.manual_seed(0)
     settings = PRESETS["paper"].changed(["epochs=1", f"precision={options.precision}"])
-    batch_size, device = settings.training.batch_size, torch.device(options.device)
-    data = random_data(settings.model, batch_size * (options.steps + 1))
-    stopwatch = Stopwatch()
-    with tempfile.TemporaryDirectory() as folder:
-        fit(settings, *data, Path(folder), device=device, callbacks=[stopwatch])
-    step = statistics.median(end - start for start, end in pairwise(stopwatch.ends))
+    command = [sys.executable, BASELINE, options.device, str(steps)]
+    literal = json.loads(subprocess.check_output(command))["step_seconds"]
     figures = {
-        "device": options.device,
-        "step_seconds": step,
-        "samples_per_second": batch_size / step,
+        "device": torch.cuda.get_device_name() if is_gpu else "cpu",
         "precision": precision_of(settings.training, device),
+        "baseline_step_seconds": literal,
     }
-    if options.baseline:
-        command = [sys.executable, BASELINE, options.device, str(options.steps)]
-        literal = json.loads(subprocess.check_output(command))["step_seconds"]
-        figures |= {"baseline_step_seconds": literal, "speedup": literal / step}
+    for name in ("eager", "compiled")[: 1 + (is_gpu or options.compile)]:
+        seconds = step_seconds(settings, device, steps, Execution(compile=name == "compiled"))
+        figures[name] = {"step_seconds": seconds, "speedup": literal / seconds}
     print(json.dumps(figures))
 
 

@@ -1,6 +1,6 @@
 """What is seen in a picture, from the detector or from a user's JSON Lines file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import zip_longest
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Self
@@ -88,6 +88,8 @@ class Picture(BaseModel):
     detections: Detections
     features: bytes | None = None
     """From pixels: a float16 row for the whole picture, then one for each box."""
+    stored_rows: Annotated[tuple[int, int], Field(exclude=True)] = (0, 0)
+    """Its first row in a feature store, and how many it has there."""
 
     @property
     def feature_rows(self) -> NDArray[np.float16]:
@@ -99,16 +101,15 @@ class _Line(Detections):
     image: Label
 
 
-def read_detections(path: Path, images: Collection[str]) -> dict[str, Picture]:
-    """The pictures among `images` that the file describes. Case and outer folders are ignored."""
+def read_detections(path: Path, images: Collection[str]) -> Iterator[tuple[str, Detections]]:
+    """Those of `images` that the file describes. Case and outer folders are ignored."""
     wanted = {name.lower(): name for name in images}
-    found: dict[str, Picture] = {}
+    hashes: dict[str, int] = {}
     for line in read_json_lines(path, _Line, _LAYOUT):
         parts = PureWindowsPath(line.image.lower()).parts
         endings = ("/".join(parts[start:]) for start in range(len(parts)))
         if name := next(filter(None, map(wanted.get, endings)), None):
-            fields = {field: getattr(line, field) for field in Detections.model_fields}
-            picture = Picture(detections=Detections(**fields))
-            if found.setdefault(name, picture) != picture:
+            seen = Detections(**{field: getattr(line, field) for field in Detections.model_fields})
+            if hashes.setdefault(name, content := hash(seen.model_dump_json())) != content:
                 raise KgvqaError(f"{path} has different lines for {name}. Keep one for each image.")
-    return found
+            yield name, seen

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from types import UnionType
+from typing import Any, BinaryIO, TypeVar, overload
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
 from xopen import xopen
 
@@ -41,23 +43,27 @@ def read_text(path: Path) -> str:
         raise KgvqaError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def read_json(path: Path, shape: type[T], layout: str) -> T:
-    """Parse a file as `shape`. `layout` tells the user what was expected."""
-    return _parse(read_text(path), TypeAdapter(shape), str(path), layout)
+@overload
+def read_json(path: Path, shape: type[T], layout: str) -> T: ...
+@overload
+def read_json(path: Path, shape: UnionType, layout: str) -> Any: ...
+def read_json(path: Path, shape: Any, layout: str) -> Any:
+    """Parse a file as `shape`, and keep nothing else of it. `layout` says what was expected."""
+    try:
+        return msgspec.json.decode(read_text(path), type=shape)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise KgvqaError(f"{path}: {error}. Expected {layout}.") from error
 
 
 def read_json_lines(path: Path, shape: type[T], layout: str) -> Iterator[T]:
     adapter = TypeAdapter(shape)
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            yield _parse(line, adapter, f"{path}, line {number}", layout)
-
-
-def _parse(text: str, adapter: TypeAdapter[T], place: str, layout: str) -> T:
-    try:
-        return adapter.validate_json(text)
-    except ValidationError as error:
-        raise KgvqaError(f"{place}: {first_fault(error)}. Expected {layout}.") from error
+        try:
+            if line.strip():
+                yield adapter.validate_json(line)
+        except ValidationError as error:
+            fault = first_fault(error)
+            raise KgvqaError(f"{path}, line {number}: {fault}. Expected {layout}.") from error
 
 
 def first_fault(error: ValidationError) -> str:

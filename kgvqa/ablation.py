@@ -1,31 +1,27 @@
 """Variants of a model, each trained over seeds and folds, side by side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Any
 
 from kg.errors import KgvqaError
 from kgvqa.console import say
-from kgvqa.tasks import Fold, Task
+from kgvqa.plans import Plan
 from kgvqa.training import train
 from kgvqa.workspace import Workspace
-from supervqa.settings import ABLATIONS, PRESETS
+from supervqa.settings import ABLATIONS, PRESETS, Execution
 
 
 def ablate(
-    workspace: Workspace,
-    task: Task,
-    folds: Sequence[Fold],
-    preset: str,
-    common: Sequence[str],
-    variants: Sequence[str],
-    seeds: int,
-    holdout: bool,
-) -> dict[str, Any]:
+    workspace: Workspace, plan: Plan, variants: Sequence[str], seeds: int, execution: Execution
+) -> dict[str, Any] | None:
+    """The table. Of the processes that `torchrun` starts, only the first gets it."""
+    preset = plan.preset
     changes: dict[str, list[str]] = {"full": []}
     changes |= {name: _changes(name) for name in variants or ABLATIONS}
     # Calibration trains a second model, and changes no answer.
-    models = {name: [*common, *each, "calibrate=false"] for name, each in changes.items()}
+    models = {name: [*plan.changes, *each, "calibrate=false"] for name, each in changes.items()}
     for model in models.values():
         PRESETS[preset].changed(model)  # a mistake in the last should not wait for the others
     rows: list[dict[str, Any]] = []
@@ -33,8 +29,12 @@ def ablate(
         reports = []
         for seed in range(seeds):
             say(f"{name}, seed {seed}")
-            seeded = [*model, f"seed={seed}"]
-            reports.append(train(workspace, task, folds, preset, seeded, holdout))
+            report = train(workspace, replace(plan, changes=[*model, f"seed={seed}"]), execution)
+            if report and report["accuracy"] is None:
+                raise KgvqaError("That split has no answers to compare by. Change --split.")
+            reports += [report] if report else []
+        if not reports:
+            continue
         scores = [each["accuracy"] for report in reports for each in report.get("folds", [report])]
         rows.append(
             {
@@ -50,7 +50,9 @@ def ablate(
             facts = "dataset", "split", "questions", "partial", "visual_input", "graph"
             data = {fact: reports[0][fact] for fact in facts}
         rows[-1]["change"] = round(rows[-1]["accuracy"] - rows[0]["accuracy"], 2)
-    return data | {"preset": preset, "seeds": list(range(seeds)), "variants": rows}
+    return (
+        data | {"preset": preset, "seeds": list(range(seeds)), "variants": rows} if rows else None
+    )
 
 
 def _changes(variant: str) -> list[str]:

@@ -1,43 +1,46 @@
 """Data sets, runs and predictions, in and out of the catalogue."""
 
-from collections.abc import Sequence
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
 from ingest.datasets.records import Question
-from ingest.detections import Picture
 from kgvqa import schema
 from kgvqa.database import transaction
-from kgvqa.dataset import Dataset
+from kgvqa.dataset import Dataset, Entry, Pictures
 from kgvqa.workspace import Workspace
+from supervqa.features import FeatureStore
 
 Row = dict[str, Any]
 
 _QUESTION_FIELDS = [field.name for field in fields(Question)]
+_ROWS_AT_ONCE = 10_000
 
 
 def save_dataset(workspace: Workspace, dataset: Dataset) -> Row:
     """Replace the data set of that name, and return its summary."""
-    name = dataset.name
+    name, seen, store = dataset.name, dataset.pictures, dataset.pictures.store
     summary = {
         "name": name,
         "version": dataset.version,
-        "visual_source": dataset.visual_source,
-        "extractor": dataset.extractor,
+        "visual_source": seen.source,
+        "extractor": seen.extractor,
+        "feature_store": store
+        and {"file": store.path.name, "rows": store.rows, "width": store.width},
         "questions": len(dataset.questions),
-        "images": len(dataset.pictures),
-        "missing_images": len(dataset.missing_images),
+        "images": len(seen),
+        "missing_images": len({q.image for q in dataset.questions}.difference(seen)),
     }
-    questions = [
+    questions = (
         {"dataset": name, "position": n} | {f: getattr(question, f) for f in _QUESTION_FIELDS}
         for n, question in enumerate(dataset.questions)
-    ]
-    pictures = [
-        {"dataset": name, "name": image} | picture.model_dump(exclude_defaults=True)
-        for image, picture in dataset.pictures.items()
-    ]
+    )
+    pictures = ({"dataset": name, "name": n, **e._asdict()} for n, e in seen.entries.items())
     parts = {schema.questions.c.dataset: questions, schema.pictures.c.dataset: pictures}
     _replace(workspace, schema.datasets.c.name, summary, parts)
     return summary
@@ -51,28 +54,69 @@ def load_dataset(workspace: Workspace, name: str) -> Dataset | None:
             return None
         asked = sa.select(*(questions.c[field] for field in _QUESTION_FIELDS))
         asked = asked.filter_by(dataset=name).order_by(questions.c.position)
-        seen = connection.execute(sa.select(pictures).filter_by(dataset=name)).all()
+        seen = sa.select(*(pictures.c[field] for field in ("name", *Entry._fields)))
+        rows = connection.execute(seen.filter_by(dataset=name))
+        store = summary.feature_store
         return Dataset(
             name=name,
-            questions=[Question(**row) for row in connection.execute(asked).mappings()],
-            pictures={r.name: Picture(detections=r.detections, features=r.features) for r in seen},
-            extractor=summary.extractor,
+            version=summary.version,
+            pictures=Pictures(
+                entries={image: Entry(*entry) for image, *entry in rows},
+                source=summary.visual_source,
+                extractor=summary.extractor,
+                store=store
+                and FeatureStore(workspace.features / store["file"], store["rows"], store["width"]),
+            ),
+            questions=list(map(_question, connection.execute(asked))),
         )
+
+
+def _question(row: Iterable[Any]) -> Question:
+    """Equal texts become one object, or VQA v2's 13 million answers would take a gigabyte."""
+    question = Question(**dict(zip(_QUESTION_FIELDS, row, strict=True)))
+    is_as_written = question.written_answers == question.answers
+    question.answers = list(map(sys.intern, question.answers))
+    if is_as_written:
+        question.written_answers = question.answers
+    question.image, question.choices = sys.intern(question.image), question.choices or ()
+    return question
+
+
+def feature_files(workspace: Workspace) -> set[str]:
+    with transaction(workspace) as connection:
+        stores = connection.scalars(sa.select(schema.datasets.c.feature_store))
+        return {store["file"] for store in stores if store}
 
 
 def save_run(workspace: Workspace, run: Row) -> None:
     _replace(workspace, schema.runs.c.name, run, {})
 
 
-def save_evaluation(workspace: Workspace, evaluation: Row, predictions: Sequence[Row]) -> None:
-    rows = [{"evaluation": evaluation["id"], **row} for row in predictions]
+def load_runs(workspace: Workspace) -> tuple[dict[str, Row], dict[str, dict[str, Row]]]:
+    """The runs by name, oldest first, and each run's latest report for each split."""
+    if not workspace.has_catalogue:
+        return {}, {}
+    runs, scores = schema.runs, schema.evaluations
+    reports: dict[str, dict[str, Row]] = defaultdict(dict)
+    with transaction(workspace) as connection:
+        for row in connection.execute(sa.select(scores).order_by(scores.c.created)):
+            reports[row.run][row.split] = row.report
+        listed = connection.execute(sa.select(runs).order_by(runs.c.created, runs.c.name))
+        return {row["name"]: dict(row) for row in listed.mappings()}, reports
+
+
+def save_evaluation(workspace: Workspace, evaluation: Row, predictions: Iterable[Row]) -> None:
+    rows = ({"evaluation": evaluation["id"], **row} for row in predictions)
     _replace(
         workspace, schema.evaluations.c.id, evaluation, {schema.predictions.c.evaluation: rows}
     )
 
 
 def _replace(
-    workspace: Workspace, key: sa.Column[str], row: Row, parts: dict[sa.Column[str], list[Row]]
+    workspace: Workspace,
+    key: sa.Column[str],
+    row: Row,
+    parts: Mapping[sa.Column[str], Iterator[Row]],
 ) -> None:
     """Write a row and the rows that refer to it, in place of any with the same key."""
     with transaction(workspace) as connection:
@@ -80,4 +124,5 @@ def _replace(
             connection.execute(sa.delete(column.table).where(column == row[key.name]))
         connection.execute(sa.insert(key.table), row)
         for column, rows in parts.items():
-            connection.execute(sa.insert(column.table), rows)
+            while some := list(islice(rows, _ROWS_AT_ONCE)):
+                connection.execute(sa.insert(column.table), some)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 import sqlalchemy as sa
 
 from kg.errors import KgvqaError
@@ -12,6 +13,7 @@ from kgvqa import schema
 from kgvqa.workspace import Workspace
 
 MIGRATIONS = Path(__file__).parents[1] / "migrations" / "catalogue"
+_POSTGRESQL_TURN = "SELECT pg_advisory_xact_lock(hashtext('kgvqa'))"
 
 
 @contextmanager
@@ -33,15 +35,24 @@ def _engine(workspace: Workspace) -> sa.Engine:
     workspace.home.mkdir(parents=True, exist_ok=True)
     url = workspace.database_url or sa.URL.create("sqlite", database=str(workspace.catalogue_file))
     try:
-        engine = sa.create_engine(url, poolclass=sa.NullPool)
+        engine = sa.create_engine(
+            url,
+            poolclass=sa.NullPool,
+            json_serializer=lambda value: msgspec.json.encode(value).decode(),
+            json_deserializer=msgspec.json.decode,
+        )
     except ModuleNotFoundError as error:
         raise KgvqaError(
-            f"KGVQA_DATABASE_URL needs the driver {error.name}. Install it."
+            f"KGVQA_DATABASE_URL needs the driver {error.name}. Install it; for PostgreSQL, "
+            "that is kgvqa's `postgres` extra."
         ) from error
     if engine.name == "sqlite":
         # Python's driver would leave reads and CREATE TABLE outside the transaction.
         sa.event.listen(engine, "connect", _leave_transactions_to_us)
         sa.event.listen(engine, "begin", lambda link: link.exec_driver_sql("BEGIN IMMEDIATE"))
+    elif engine.name == "postgresql":
+        # Transactions take turns, so two ingests cannot mix and a reader sees one of them whole.
+        sa.event.listen(engine, "begin", lambda link: link.exec_driver_sql(_POSTGRESQL_TURN))
     return engine
 
 

@@ -1,39 +1,85 @@
 """An ingested data set: its questions, and what is seen in their pictures."""
 
 import hashlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
 
 from ingest.datasets.records import Question
-from ingest.detections import Picture
+from ingest.detections import Detections, Picture
+from supervqa.features import FeatureStore
+
+VisualSource = Literal["detections", "pixels", "features"]
+
+
+class Entry(NamedTuple):
+    """A picture as the catalogue has it. Parsed, those of a large data set would take gigabytes."""
+
+    detections: str
+    first_row: int = 0
+    rows: int = 0
+
+    @classmethod
+    def of(cls, detections: Detections, rows: range = range(0)) -> "Entry":
+        return cls(detections.model_dump_json(exclude_defaults=True), rows.start, len(rows))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pictures(Mapping[str, Picture]):
+    entries: dict[str, Entry]
+    source: VisualSource = "detections"
+    extractor: str | None = None
+    """What made the features, where there are any."""
+    store: FeatureStore | None = None
+
+    def __getitem__(self, name: str) -> Picture:
+        detections, first, count = self.entries[name]
+        features = None
+        if self.store and self.source == "pixels":
+            features = self.store.gather(np.arange(first, first + count)).tobytes()
+        seen = Detections.model_validate_json(detections)
+        return Picture(detections=seen, features=features, stored_rows=(first, count))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @property
+    def described(self) -> str:
+        return {
+            "detections": "supplied detections",
+            "pixels": f"pixels, through {self.extractor}",
+            "features": str(self.extractor),
+        }[self.source]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     name: str
     questions: list[Question]
-    pictures: dict[str, Picture]
-    extractor: str | None = None
-    """The detector and its settings, where the pictures have its features."""
+    pictures: Pictures
+    version: str
 
-    @cached_property
-    def version(self) -> str:
-        digest = hashlib.sha256(repr((self.questions, self.extractor)).encode())
-        for name in sorted(self.pictures):
-            digest.update(f"{name}{self.pictures[name].model_dump_json()}".encode())
-        return digest.hexdigest()[:16]
-
-    @property
-    def missing_images(self) -> set[str]:
-        return {question.image for question in self.questions} - self.pictures.keys()
+    @classmethod
+    def of(cls, name: str, questions: list[Question], pictures: Pictures) -> "Dataset":
+        digest = hashlib.sha256(msgspec.json.encode(questions))
+        seen = sorted(pictures.entries.items()), pictures.store and pictures.store.path.name
+        digest.update(msgspec.json.encode([seen, pictures.extractor]))
+        return cls(
+            name=name, questions=questions, pictures=pictures, version=digest.hexdigest()[:16]
+        )
 
     @property
-    def visual_source(self) -> str:
-        return "pixels" if self.extractor else "detections"
-
-    @property
-    def visual_input(self) -> str:
-        return f"pixels, through {self.extractor}" if self.extractor else "supplied detections"
+    def splits(self) -> list[str]:
+        return sorted({split for question in self.questions for split in question.splits})
 
     def split(self, name: str) -> list[Question]:
         return [question for question in self.questions if name in question.splits]

@@ -4,32 +4,34 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from ingest.datasets.records import Question
 from kg.errors import KgvqaError
 from kg.files import replace_text
-from kgvqa.dataset import Dataset
+from kgvqa import splits
+from kgvqa.console import say
 from kgvqa.ingestion import require_dataset
 from kgvqa.prepared import Prepared
 from kgvqa.run_inputs import Inputs
-from kgvqa.runs import model_folders
+from kgvqa.runs import model_folders, trained_splits
 from kgvqa.scoring import Answered, Report, score
-from kgvqa.tasks import Fold, Task
+from kgvqa.tasks import Task
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
 from supervqa.metrics import calibration_error
+from supervqa.own import OwnModule
+from supervqa.results import LAYOUTS
 from supervqa.run import Run
 
-HOLDOUT_SHARE = 5
 
-
-def is_held_out(question: Question, *purpose: str) -> bool:
-    """One training image in five, the same ones every time for one purpose."""
-    return int(digest(question.image, *purpose), 16) % HOLDOUT_SHARE == 0
-
-
-def evaluate_run(workspace: Workspace, task: Task, name: str, fold: str | None) -> Report:
+def evaluate_run(
+    workspace: Workspace,
+    task: Task,
+    name: str,
+    fold: str | None = None,
+    split: str | None = None,
+    own: OwnModule | None = None,
+) -> Report:
     folder, models = model_folders(workspace, name)
-    runs = [Run.load(each) for each in models]
+    runs = [Run.load(each, own) for each in models]
     if (trained_on := runs[0].origin["dataset"]) != task.name:
         raise KgvqaError(f"{name} was trained on {trained_on}. Pass --dataset {trained_on}.")
     if fold is not None:
@@ -41,11 +43,24 @@ def evaluate_run(workspace: Workspace, task: Task, name: str, fold: str | None) 
             )
         runs = [by_fold[each] for each in task.chosen_folds(fold)]
     dataset = require_dataset(workspace, task)
+    parts = []
+    for run in runs:
+        own_fold, trained = run.origin["fold"], trained_splits(run.origin, task.name)
+        if (chosen := splits.scored_split(task, dataset, split, own_fold, trained)) is None:
+            raise KgvqaError(
+                f"{name} was trained on {' and '.join(trained)}, and {task.name} has no other "
+                f"split. Run `kgvqa ingest dataset {task.name}` with the test questions."
+            )
+        parts.append(splits.scored(task, dataset, chosen, own_fold, trained))
     first = runs[0]
     prepared = Prepared(
         workspace, dataset, Inputs.of(first), first.settings.model, first.path_encoder
     )
-    return score_runs(prepared, task, folder, runs)
+    return score_runs(prepared, task, folder, runs, parts)
+
+
+def run_facts(prepared: Prepared) -> Report:
+    return {"visual_input": prepared.visual_input, "graph": prepared.graph}
 
 
 def score_runs(
@@ -53,48 +68,33 @@ def score_runs(
     task: Task,
     folder: Path,
     runs: Sequence[Run],
-    holdout: bool = False,
+    scored: Sequence[splits.Scored | None],
 ) -> Report:
     """`runs` has one model for each fold, all with the same settings."""
-    workspace, dataset = prepared.workspace, prepared.dataset
-    confidences, earned = [], []
-    parts = []
-    for run in runs:
-        fold: Fold = run.origin["fold"]
-        split = task.train_split(fold) if holdout else task.test_split(fold)
-        questions = dataset.available(split)
-        if holdout:
-            split, questions = f"{split}-holdout", list(filter(is_held_out, questions))
-        require_questions(questions, dataset, split)
-        predictions = run.predict(prepared.examples(questions, run.vocabulary))
-        answers = [[answer.text for answer in each.answers] for each in predictions]
-        confidences += [each.confidences[0] for each in predictions]
-        earned += [
-            task.rule.score(a[0], q.answers) for a, q in zip(answers, questions, strict=True)
-        ]
-        parts.append(Answered(fold, split, questions, answers, task.is_partial(dataset, fold)))
-    results = [
-        {"question_id": question.id, "answer": answers[0]}
-        | ({"fold": part.fold} if len(parts) > 1 else {})
+    facts = {"run": str(folder), "seed": runs[0].settings.training.seed, **run_facts(prepared)}
+    confidences, parts = [], []
+    for run, each in zip(runs, scored, strict=True):
+        if each is None:
+            say("Every split with answers was trained on, so there is nothing to score.")
+            return score(prepared.workspace, task, [], facts | {"predictions": None})
+        predictions = run.predict(prepared.examples(each.questions, run.vocabulary))
+        answers = [[answer.text for answer in one.answers] for one in predictions]
+        confidences += [one.confidences[0] for one in predictions]
+        parts.append(Answered(run.origin["fold"], *each, answers))
+    firsts = [
+        (part.fold, question, answers[0])
         for part in parts
         for question, answers in zip(part.questions, part.answers, strict=True)
     ]
-    path = workspace.predictions / f"{folder.name}-{digest(results)[:8]}.json"
+    results = [
+        LAYOUTS[task.layout](question.id, question.text, answer)
+        | ({"fold": fold} if len(parts) > 1 else {})
+        for fold, question, answer in firsts
+    ]
+    path = prepared.workspace.predictions / f"{folder.name}-{digest(results)[:8]}.json"
     replace_text(path, json.dumps(results))
-    facts = {
-        "predictions": str(path),
-        "run": str(folder),
-        "seed": runs[0].settings.training.seed,
-        "visual_input": dataset.visual_input,
-        "graph": prepared.graph,
-        "calibration_error": round(calibration_error(confidences, earned), 4),
-    }
-    return score(workspace, task, parts, facts)
-
-
-def require_questions(questions: Sequence[Question], dataset: Dataset, split: str) -> None:
-    if not questions:
-        raise KgvqaError(
-            f"No question of {dataset.name} {split} has a picture. "
-            f"Run `kgvqa ingest dataset {dataset.name}` with more pictures, or with --detections."
-        )
+    facts["predictions"] = str(path)
+    if all(question.answers for _, question, _ in firsts):
+        earned = [task.rule.score(answer, question.answers) for _, question, answer in firsts]
+        facts["calibration_error"] = round(calibration_error(confidences, earned), 4)
+    return score(prepared.workspace, task, parts, facts)

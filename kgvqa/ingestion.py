@@ -1,24 +1,25 @@
 """Bringing the graph and data sets into a workspace."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
 from ingest import conceptnet
 from ingest.datasets.records import Question
-from ingest.detections import Picture, read_detections
 from ingest.download import RemoteFile, download
-from ingest.photos import PhotoError
 from kg.errors import KgvqaError
-from kgvqa import catalogue, vision
+from kgvqa import catalogue
 from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset
+from kgvqa.splits import is_partial
 from kgvqa.tasks import TASKS, Task, task_named
+from kgvqa.visual_sources import Wanted, from_detections, from_features, from_pixels
 from kgvqa.workspace import Workspace
+from supervqa.features import SUFFIX, writing_store
 
 
 def ingest_conceptnet(workspace: Workspace, source: str | None) -> dict[str, Any]:
@@ -40,49 +41,79 @@ def ingest_conceptnet(workspace: Workspace, source: str | None) -> dict[str, Any
     }
 
 
+class Files(NamedTuple):
+    """What the user has of a data set. The rest is downloaded."""
+
+    folder: Path | None = None
+    detections: Path | None = None
+    features: Sequence[Path] = ()
+    extra: Sequence[Path] = ()
+
+
 def ingest_dataset(
-    workspace: Workspace,
-    name: str,
-    folder: Path | None = None,
-    detections: Path | None = None,
-    available_only: bool = False,
+    workspace: Workspace, name: str, files: Files, available_only: bool = False
 ) -> dict[str, Any]:
     task = task_named(name)
-    folders = [folder] if folder else _question_folders(workspace, task)
+    folders = [files.folder] if files.folder else _question_folders(workspace, task)
     questions = task.reader.questions(folders)
-    names = {question.image for question in questions}
-    faults: list[str] = []
-    if detections:
-        pictures = read_detections(detections, names)
-        _require_images(names, set(pictures), available_only, f"no line in {detections}")
-    else:
-        if not folder and task.reader.download_images:
-            with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
-                folders = task.reader.download_images(downloads, names)
-        files = task.reader.image_files(folders, sorted(names))
-        lack = (
-            f"no file under {folders[0]}, and there is no --detections file to use in their place"
-        )
-        _require_images(names, set(files), available_only, lack)
-        seen = dict(zip(files, vision.look_at(list(files.values())), strict=True))
-        pictures = {image: each for image, each in seen.items() if isinstance(each, Picture)}
-        faults = [str(each) for each in seen.values() if isinstance(each, PhotoError)]
-        for fault in faults:
-            say(fault)
-        lack = "a file that cannot be read (listed above); the others are done, and are kept"
-        _require_images(set(files), set(pictures), available_only, lack)
-    dataset = Dataset(
-        name=task.name,
-        questions=questions,
-        pictures=pictures,
-        extractor=None if detections else vision.extractor(),
-    )
-    splits = sorted({split for question in questions for split in question.splits})
-    return catalogue.save_dataset(workspace, dataset) | {
-        "splits": {split: len(dataset.available(split)) for split in splits},
-        "partial": any(task.is_partial(dataset, fold) for fold in task.folds),
+    questions += _extra_questions(task, files.extra, questions)
+    answered = frozenset(question.image for question in questions if question.answers)
+    if not answered:
+        raise KgvqaError("The data set has no questions. Use its official files.")
+    wanted = Wanted(answered, frozenset(q.image for q in questions) - answered, available_only)
+    with FileLock(workspace.features / ".lock"):
+        with writing_store(workspace.features) as writer:
+            faults: list[str] = []
+            if files.features:
+                pictures = from_features(files.features, files.detections, wanted, writer)
+            elif files.detections:
+                pictures = from_detections(files.detections, wanted)
+            else:
+                photos = _photos(workspace, task, files.folder, wanted)
+                pictures, faults = from_pixels(photos, wanted, writer)
+        if wanted.optional and wanted.optional.isdisjoint(pictures):
+            say("The split without answers is left out, since none of its pictures is there.")
+            questions = [question for question in questions if question.image in answered]
+        dataset = Dataset.of(task.name, questions, pictures)
+        summary = catalogue.save_dataset(workspace, dataset)
+        _drop_unused_stores(workspace)
+    return summary | {
+        "splits": {split: len(dataset.available(split)) for split in dataset.splits},
+        "partial": any(is_partial(task, dataset, fold, dataset.splits) for fold in task.folds),
         "failures": faults,
     }
+
+
+def _extra_questions(task: Task, paths: Sequence[Path], known: list[Question]) -> list[Question]:
+    questions = []
+    for number, path in enumerate(paths, 1):
+        if task.reader.extra is None:
+            raise KgvqaError(f"{task.name} takes no further question files. Leave out --extra.")
+        for question in task.reader.extra(path, known):
+            question.id = f"extra{number}-{question.id}"
+            questions.append(question)
+    return questions
+
+
+def _photos(
+    workspace: Workspace, task: Task, folder: Path | None, wanted: Wanted
+) -> dict[str, Path]:
+    folders = [folder] if folder else []
+    if not folder and task.reader.download_images:
+        with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
+            folders = task.reader.download_images(downloads, wanted.names)
+    files = task.reader.image_files(folders, wanted.names)
+    instead = "--detections or --features file to use in their place"
+    wanted.check(files, f"no file under {folders[0]}, and there is no {instead}")
+    return files
+
+
+def _drop_unused_stores(workspace: Workspace) -> None:
+    """Each catalogue has a folder of its own, so no other can be using them."""
+    used = catalogue.feature_files(workspace)
+    for path in workspace.features.glob(f"*{SUFFIX}"):
+        if path.name not in used:
+            path.unlink()
 
 
 def require_graph(workspace: Workspace) -> None:
@@ -95,7 +126,7 @@ def require_dataset(workspace: Workspace, task: Task) -> Dataset:
     while (dataset := catalogue.load_dataset(workspace, task.name)) is None:
         if task.name in TASKS:
             say(f"{task.name} has not been ingested, so its official files come first.")
-        ingest_dataset(workspace, task.name)
+        ingest_dataset(workspace, task.name, Files())
     return dataset
 
 
@@ -115,17 +146,6 @@ def _question_folders(workspace: Workspace, task: Task) -> list[Path]:
 
 def _dataset_by_hand(task: Task) -> str:
     return f"kgvqa ingest dataset {task.name} --from DIR"
-
-
-def _require_images(names: set[str], found: set[str], available_only: bool, lack: str) -> None:
-    missing = names - found
-    if not names:
-        raise KgvqaError("The data set has no questions. Use its official files.")
-    if missing and not (available_only and found):
-        remedy = "Pass --available-only to go on without them." if found else "Check the path."
-        raise KgvqaError(
-            f"{len(missing)} of {len(names)} images, such as {min(missing)}, have {lack}. {remedy}"
-        )
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Questions and pictures to the tensors that a model takes."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -12,23 +13,28 @@ from torch import Tensor
 from ingest.detections import Picture
 from kg.paths import GraphPath
 from kgvqa.cases import Investigator
-from kgvqa.console import progress
-from kgvqa.regions import regions_of
+from kgvqa.regions import DESCRIPTOR_WIDTH, regions_of
 from retrieval.cache import chunks
 from retrieval.evidence import Case, Evidence, weigh
-from retrieval.retriever import QUERIES_PER_SEARCH, Query
+from retrieval.retriever import Query
 from retrieval.text import Floats, TextEncoder
 from supervqa.examples import Examples
 from supervqa.settings import ModelSettings
 
 T = TypeVar("T", bound=Hashable)
-Asked = Sequence[tuple[str, Picture]]
 PathEncoder = Callable[[Sequence[GraphPath]], Floats]
 
-VERSION = 3
+VERSION = 4
 """Part of every cache key. Raise it with any change to what the tensors hold."""
 
 _WORD = re.compile(r"\w+(?:'\w+)?")
+_TEXTS_AT_ONCE = 2**15
+
+
+class Asked(NamedTuple):
+    question: str
+    picture: Picture
+    choices: Sequence[str] = ()
 
 
 class _Rows(Generic[T]):
@@ -37,121 +43,129 @@ class _Rows(Generic[T]):
     def __init__(self) -> None:
         self.rows: dict[T, int] = {}
 
-    def number(self, lists: Iterable[Sequence[T]], width: int) -> Tensor:
+    def number(self, lists: Iterable[Sequence[T]], width: int) -> NDArray[np.int32]:
         rows = self.rows
         numbered = [[rows.setdefault(x, len(rows) + 1) for x in items[:width]] for items in lists]
-        return torch.tensor([row + [0] * (width - len(row)) for row in numbered], dtype=torch.int32)
+        return np.array([row + [0] * (width - len(row)) for row in numbered], np.int32)
 
-    def vectors(self, encode: Callable[[list[T]], Floats]) -> Tensor:
-        vectors_TE = encode(list(self.rows)).astype(np.float16)
-        return torch.from_numpy(np.pad(vectors_TE, ((1, 0), (0, 0))))
+    def vectors(self, encode: Callable[[Sequence[T]], Floats]) -> Tensor:
+        items = list(self.rows)
+        first_TE = encode(items[:_TEXTS_AT_ONCE])
+        vectors_TE = np.zeros((1 + len(items), first_TE.shape[1]), np.float16)
+        for number, part in enumerate(chunks(items, _TEXTS_AT_ONCE)):
+            vectors_TE[1 + number * _TEXTS_AT_ONCE :][: len(part)] = (
+                encode(part) if number else first_TE
+            )
+        return torch.from_numpy(vectors_TE)
 
 
-class Preparer:
-    """No answer comes this way.
+class Tables:
+    """Takes questions part by part, and keeps only numbers. No answer comes this way.
 
-    `text` is retrieval's model, and serves the clues and the paths. `reading` encodes the question,
-    the labels and the candidates. With `features`, regions have those of their pictures.
+    A picture's questions come in one part. With `features`, regions point into the data set's
+    store; `labelled` ones are its detections, and others are the store's rows themselves.
     """
 
-    def __init__(
-        self,
-        text: TextEncoder,
-        reading: TextEncoder,
-        sizes: ModelSettings,
-        features: bool,
-        path_encoder: PathEncoder | None = None,
+    def __init__(self, sizes: ModelSettings, features: bool, labelled: bool = True) -> None:
+        self._sizes, self._features, self._labelled = sizes, features, labelled
+        self._texts, self._paths = _Rows[str](), _Rows[GraphPath]()
+        self._parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        self._pictures = 0
+
+    def investigate(
+        self, asked: Sequence[Asked], investigator: Investigator, text: TextEncoder
     ) -> None:
-        self._text = text
-        self._reading = reading
-        self._sizes = sizes
-        self._features = features
-        self._path_encoder = path_encoder or self._sentence_vectors
+        if self._sizes.answer_head == "evidence" and not asked[0].choices:
+            found = investigator.cases([(each.question, each.picture.detections) for each in asked])
+            cases = [case for case, _ in found]
+            self.add_cases(asked, cases, weigh(cases, text))
+        elif count := self._sizes.paths:
+            queries = [Query(q, p.detections.confident_labels(), count) for q, p, _ in asked]
+            self._add(asked, [each.paths for each in investigator.retrieve(queries)])
+        else:
+            self._add(asked, [()] * len(asked))
 
-    def investigated(self, asked: Asked, investigator: Investigator) -> Examples:
+    def add_cases(
+        self, asked: Sequence[Asked], cases: Sequence[Case], evidence: Sequence[Evidence]
+    ) -> None:
         if self._sizes.answer_head == "evidence":
-            return self.examples(asked, self._findings(asked, investigator))
-        queries = [Query(q, p.detections.confident_labels(), self._sizes.paths) for q, p in asked]
-        return self._examples(
-            asked, [each.paths for each in investigator.retrieve(queries)], _Rows()
-        )
+            candidates, clues, ends, relations, path_clues, _ = zip(*evidence, strict=True)
+            self._keep(
+                topic_Q=self._texts.number(([case.topic] for case in cases), 1).flatten(),
+                candidates_QC=self._texts.number(candidates, max(1, *map(len, candidates))),
+                candidate_clues_QCX=_stacked(clues, np.float16),
+                ends_QP2=_stacked(ends, np.int16),
+                relations_QP2=_stacked(relations, np.int16),
+                path_clues_QPY=_stacked(path_clues, np.float16),
+            )
+        self._add(asked, [case.paths for case in cases])
 
-    def examples(self, asked: Asked, findings: Iterable[tuple[Case, Evidence]]) -> Examples:
-        paths, topics, evidence = zip(
-            *((c.paths[: self._sizes.paths], [c.topic], e) for c, e in findings), strict=True
-        )
-        texts = _Rows[str]()
-        if self._sizes.answer_head != "evidence":
-            return self._examples(asked, paths, texts)
-        candidates, clues, ends, relations, path_clues, _ = zip(*evidence, strict=True)
-        return self._examples(
-            asked,
-            paths,
-            texts,
-            topic_Q=texts.number(topics, 1).flatten(),
-            candidates_QC=texts.number(candidates, max(1, *map(len, candidates))),
-            candidate_clues_QCX=_stacked(clues, np.float16),
-            ends_QP2=_stacked(ends, np.int16),
-            relations_QP2=_stacked(relations, np.int16),
-            path_clues_QPY=_stacked(path_clues, np.float16),
-        )
-
-    def _findings(
-        self, asked: Asked, investigator: Investigator
-    ) -> Iterator[tuple[Case, Evidence]]:
-        with progress("Gathering evidence", len(asked)) as advance:
-            for part in chunks(asked, QUERIES_PER_SEARCH):
-                cases = [
-                    case for case, _ in investigator.cases([(q, p.detections) for q, p in part])
-                ]
-                yield from zip(cases, weigh(cases, self._text), strict=True)
-                advance(len(part))
-
-    def _examples(
-        self,
-        asked: Asked,
-        found: Sequence[Sequence[GraphPath]],
-        texts: _Rows[str],
-        **evidence: Tensor,
-    ) -> Examples:
-        sizes = self._sizes
-        pictures = {id(picture): picture for _, picture in asked}
-        numbers = {key: number for number, key in enumerate(pictures)}
-        regions = [regions_of(each, sizes.regions, self._features) for each in pictures.values()]
-        shape = len(pictures), sizes.regions, regions[0].descriptors_NG.shape[1]
-        descriptors_RNG = np.zeros(shape, np.float16)
-        for padded_NG, each in zip(descriptors_RNG, regions, strict=True):
-            padded_NG[: len(each.labels)] = each.descriptors_NG
-        paths = _Rows[GraphPath]()
-        unscored = ([path._replace(score=0) for path in each] for each in found)
+    def examples(self, reading: TextEncoder, encode_paths: PathEncoder) -> Examples:
+        """`reading` encodes the questions, the labels and the candidates. It empties the tables."""
         return Examples(
-            labels_RN=texts.number((each.labels for each in regions), sizes.regions),
-            descriptors_RNG=torch.from_numpy(descriptors_RNG),
-            looks_RV=_looks(list(pictures.values())),
-            picture_Q=torch.tensor([numbers[id(picture)] for _, picture in asked]),
-            question_Q=texts.number(([text] for text, _ in asked), 1).flatten(),
-            words_QL=texts.number((_WORD.findall(text.lower()) for text, _ in asked), sizes.words),
-            paths_QK=paths.number(unscored, sizes.paths),
-            path_vectors_VW=paths.vectors(self._path_encoder),
-            texts=["", *texts.rows],
-            vectors_TE=texts.vectors(lambda all_: self._reading.encode(all_, "Encoding words")),
-            **evidence,
+            texts=["", *self._texts.rows],
+            vectors_TE=self._texts.vectors(lambda texts: reading.encode(texts, "Encoding words")),
+            path_vectors_VW=self._paths.vectors(encode_paths),
+            **{name: _joined(self._parts.pop(name)) for name in list(self._parts)},
         )
 
-    def _sentence_vectors(self, paths: Sequence[GraphPath]) -> Floats:
-        return self._text.encode(["", *(path.text for path in paths)], "Encoding paths")[1:]
+    def _keep(self, **tables: NDArray[Any]) -> None:
+        for name, table in tables.items():
+            self._parts[name].append(table)
+
+    def _add(self, asked: Sequence[Asked], found: Sequence[Sequence[GraphPath]]) -> None:
+        sizes, texts = self._sizes, self._texts
+        pictures = {id(each.picture): each.picture for each in asked}
+        numbers = {key: number for number, key in enumerate(pictures, self._pictures)}
+        self._add_pictures(list(pictures.values()))
+        questions = [each.question for each in asked]
+        unscored = ([path._replace(score=0) for path in each[: sizes.paths]] for each in found)
+        self._keep(
+            picture_Q=np.array([numbers[id(each.picture)] for each in asked], np.int64),
+            question_Q=texts.number(([text] for text in questions), 1).flatten(),
+            words_QL=texts.number((_WORD.findall(text.lower()) for text in questions), sizes.words),
+            paths_QK=self._paths.number(unscored, sizes.paths),
+        )
+        if count := len(asked[0].choices):
+            self._keep(choices_QH=texts.number((each.choices for each in asked), count))
+
+    def _add_pictures(self, pictures: Sequence[Picture]) -> None:
+        limit = self._sizes.regions
+        self._pictures += len(pictures)
+        rows: list[Sequence[int]] = [range(each.stored_rows[1]) for each in pictures]
+        if self._labelled:
+            regions = [regions_of(each.detections, limit) for each in pictures]
+            rows = [each.feature_rows for each in regions]
+            descriptors_RNG = np.zeros((len(pictures), limit, DESCRIPTOR_WIDTH), np.float16)
+            for padded_NG, each in zip(descriptors_RNG, regions, strict=True):
+                padded_NG[: len(each.labels)] = each.descriptors_NG
+            labels_RN = self._texts.number((each.labels for each in regions), limit)
+            self._keep(labels_RN=labels_RN, descriptors_RNG=descriptors_RNG)
+        if self._features:
+            rows_RN = np.zeros((len(pictures), limit), np.int32)
+            for padded_N, own, picture in zip(rows_RN, rows, pictures, strict=True):
+                padded_N[: len(own)] = picture.stored_rows[0] + np.array(own[:limit], np.int32)
+            self._keep(feature_rows_RN=rows_RN)
+        if any(picture.features for picture in pictures):
+            # A picture that was given as labels looks like nothing.
+            self._keep(looks_RV=_stacked([each.feature_rows[0] for each in pictures], np.float16))
 
 
-def _looks(pictures: Sequence[Picture]) -> Tensor | None:
-    """A picture that was given as labels looks like nothing."""
-    if not any(picture.features for picture in pictures):
-        return None
-    rows = [torch.tensor(picture.feature_rows[0]) for picture in pictures]
-    return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+def sentence_encoder(text: TextEncoder) -> PathEncoder:
+    return lambda paths: text.encode(["", *(path.text for path in paths)], "Encoding paths")[1:]
 
 
-def _stacked(tables: Sequence[NDArray[Any]], dtype: type[np.generic]) -> Tensor:
-    stacked = np.zeros((len(tables), max(1, *map(len, tables)), tables[0].shape[1]), dtype)
+def _stacked(tables: Sequence[NDArray[Any]], dtype: type[np.generic]) -> NDArray[Any]:
+    stacked = np.zeros((len(tables), max(1, *map(len, tables)), *tables[0].shape[1:]), dtype)
     for padded, table in zip(stacked, tables, strict=True):
         padded[: len(table)] = table
-    return torch.from_numpy(stacked)
+    return stacked
+
+
+def _joined(parts: list[NDArray[Any]]) -> Tensor:
+    """End to end, each padded to the widest."""
+    widest = np.max([part.shape[1:] for part in parts], 0).astype(int).tolist()
+    joined, end = np.zeros((sum(map(len, parts)), *widest), parts[0].dtype), 0
+    for part in parts:
+        joined[end : (end := end + len(part)), *map(slice, part.shape[1:])] = part
+    return torch.from_numpy(joined)

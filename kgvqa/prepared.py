@@ -1,8 +1,10 @@
 """A data set's tensors, prepared once in the workspace for all of its splits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,7 +23,7 @@ from kgvqa.run_inputs import Inputs, with_likeness
 from kgvqa.sight import Sight
 from kgvqa.workspace import Workspace
 from retrieval.cache import Cache, digest
-from retrieval.retriever import Retriever
+from retrieval.retriever import QUERIES_PER_SEARCH, Retriever
 from supervqa.answers import Vocabulary
 from supervqa.examples import Examples
 from supervqa.run import PATH_ENCODER
@@ -42,10 +44,11 @@ class Prepared:
         sizes: ModelSettings,
         encoder_weights: bytes | None = None,
     ) -> None:
-        inputs.require(dataset.extractor)
+        inputs.require(dataset.pictures.extractor)
         self.workspace = workspace
         self.dataset = dataset
         self.inputs = inputs
+        self._sizes = sizes
         self._text = pretrained.text_encoder(inputs.text_model)
         self._reading = inputs.reading_encoder(self._text)
         self.graph: dict[str, Any] | None = None
@@ -66,9 +69,6 @@ class Prepared:
             retriever, Cache(workspace.cache / "paths.sqlite", progress)
         )
         self._tagger = Sight(workspace.graph_store).tagger_for(dataset)
-        self._preparer = preparation.Preparer(
-            self._text, self._reading, sizes, bool(inputs.extractor), self.encoder
-        )
         self.key = digest(
             preparation.VERSION,
             dataset.version,
@@ -76,28 +76,62 @@ class Prepared:
             self._reading.identity,
             retriever.identity if retriever else self._text.identity,
             [each and each.identity for each in (self.encoder, self._tagger)],
-            (sizes.regions, sizes.words, sizes.paths, sizes.answer_head),
+            (sizes.regions, sizes.words, sizes.paths, sizes.answer_head, sizes.picture),
         )
-        self._questions = [q for q in dataset.questions if q.image in dataset.pictures]
+        # A picture's questions are prepared together.
+        self._questions = sorted(
+            (question for question in dataset.questions if question.image in dataset.pictures),
+            key=lambda question: question.image,
+        )
+
+    @property
+    def visual_input(self) -> str:
+        return self.dataset.pictures.described if self._sizes.picture else "none: blanked"
 
     def examples(self, questions: Sequence[Question], vocabulary: Vocabulary) -> Examples:
-        rows = {question.id: row for row, question in enumerate(self._questions)}
-        chosen = self._all.select([rows[question.id] for question in questions])
+        chosen = self._all.select([self._rows[id(question)] for question in questions])
         return with_likeness(chosen, vocabulary, self._tagger) if self._tagger else chosen
 
     def encode(self, texts: list[str]) -> Tensor:
         return torch.from_numpy(self._reading.encode(texts))
 
-    @cached_property
-    def _all(self) -> Examples:
+    def ensure(self) -> Path:
+        """Prepare the tensors, unless that has been done, and return their folder."""
         folder = self.workspace.cache / "prepared" / self.key
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
-                pictures = {
-                    name: self.inputs.fitted(self._tagger.tagged(each) if self._tagger else each)
-                    for name, each in self.dataset.pictures.items()
-                }
-                asked = [(question.text, pictures[question.image]) for question in self._questions]
                 with staged(folder) as staging:
-                    self._preparer.investigated(asked, self._investigator).save(staging)
-        return Examples.load(folder)
+                    encoder = self.encoder or preparation.sentence_encoder(self._text)
+                    self._tables().examples(self._reading, encoder).save(staging)
+        return folder
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {id(question): row for row, question in enumerate(self._questions)}
+
+    @cached_property
+    def _all(self) -> Examples:
+        store = self.dataset.pictures.store if self.inputs.extractor else None
+        return Examples.load(self.ensure(), store)
+
+    def _tables(self) -> preparation.Tables:
+        features = bool(self.inputs.extractor)
+        labelled = not (features and self.dataset.pictures.source == "features")
+        tables = preparation.Tables(self._sizes, features, labelled)
+        with progress("Preparing questions", len(self._questions)) as advance:
+            for part in self._parts():
+                tables.investigate(part, self._investigator, self._text)
+                advance(len(part))
+        return tables
+
+    def _parts(self) -> Iterator[list[preparation.Asked]]:
+        part: list[preparation.Asked] = []
+        for image, questions in groupby(self._questions, lambda question: question.image):
+            if len(part) >= QUERIES_PER_SEARCH:
+                yield part
+                part = []
+            picture = self.dataset.pictures[image]
+            picture = self._tagger.tagged(picture) if self._tagger else picture
+            picture = self.inputs.fitted(picture, self._sizes)
+            part += [preparation.Asked(q.text, picture, q.choices) for q in questions]
+        yield part

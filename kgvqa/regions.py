@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.detections import DetectedObject, Detections, Picture
+from ingest.detections import DetectedObject, Detections
 
 DESCRIPTOR_WIDTH = 13
 OBJECT, SCENE, CAPTION = range(3)
@@ -48,14 +48,13 @@ def items_of(seen: Detections) -> list[Item]:
 class Regions(NamedTuple):
     labels: list[str]
     descriptors_NG: NDArray[np.float16]
+    feature_rows: list[int]
+    """Each one's row among the picture's features. What has no box has the whole picture's."""
 
 
-def regions_of(picture: Picture, limit: int, features: bool) -> Regions:
-    """At most `limit` regions, by confidence. Repeats of a label are the first to be left out.
-
-    With `features`, each descriptor ends in the region's row of the picture's features.
-    """
-    items = items_of(picture.detections)
+def regions_of(seen: Detections, limit: int) -> Regions:
+    """At most `limit` regions, by confidence. Repeats of a label are the first to be left out."""
+    items = items_of(seen)
     labels = [item.label.lower().replace("_", " ").replace("/", " ") for item in items]
     confidences = [item.confidence for item in items]
     by_confidence = sorted(range(len(items)), key=lambda i: (-confidences[i], labels[i]))
@@ -66,21 +65,16 @@ def regions_of(picture: Picture, limit: int, features: bool) -> Regions:
     sightings = Counter(
         label for label, sure in zip(labels, confidences, strict=True) if sure > 0.5
     )
-    descriptors_NG = np.zeros(
-        (len(chosen), DESCRIPTOR_WIDTH + features * picture.feature_rows.shape[1]), np.float16
-    )
+    descriptors_NG = np.zeros((len(chosen), DESCRIPTOR_WIDTH), np.float16)
     for row, i in zip(descriptors_NG, chosen, strict=True):
         item = items[i]
         row[item.kind] = 1
-        row[3:DESCRIPTOR_WIDTH] = (
+        row[3:] = (
             *(item.confidence, item.is_scored, item.box is not None),
             *(item.box or (0, 0, 0, 0)),
             item.size,
             *(math.log1p(sightings[labels[i]]), first[labels[i]] == i),
         )
-    if features:
-        # What has no box has the whole picture's features.
-        has_box = np.array([item.box is not None for item in items], np.bool_)
-        rows = (has_box.cumsum() * has_box)[chosen]
-        descriptors_NG[:, DESCRIPTOR_WIDTH:] = picture.feature_rows[rows]
-    return Regions([labels[i] for i in chosen], descriptors_NG)
+    has_box = np.array([item.box is not None for item in items], np.bool_)
+    rows = (has_box.cumsum() * has_box)[chosen]
+    return Regions([labels[i] for i in chosen], descriptors_NG, rows.tolist())

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 
 from ingest.detections import DetectedObject, Detections, Picture
 from kg.errors import KgvqaError
 from kgvqa import pretrained
 from kgvqa.dataset import Dataset
 from kgvqa.tagging import Tagger
-from retrieval.text import TextEncoder
+from retrieval.text import Floats, TextEncoder
 from supervqa.answers import Vocabulary
 from supervqa.examples import Examples
+from supervqa.metrics import bare
 from supervqa.run import Run
 from supervqa.settings import ModelSettings
 
@@ -33,14 +35,14 @@ class Inputs:
 
     @classmethod
     def chosen(cls, dataset: Dataset, sizes: ModelSettings) -> Self:
-        small = pretrained.text_model_name()
+        small, pictures = pretrained.text_model_name(), dataset.pictures
         return cls(
             text_model=small,
             reading_model=pretrained.large_text_model_name()
             if sizes.text_model == "large"
             else small,
-            extractor=dataset.extractor,
-            labels_only=not dataset.extractor and not _has_detail(dataset.pictures.values()),
+            extractor=pictures.extractor,
+            labels_only=not pictures.extractor and not _has_detail(pictures.values()),
         )
 
     @classmethod
@@ -58,12 +60,14 @@ class Inputs:
         if self.extractor and extractor != self.extractor:
             raise KgvqaError(
                 f"This run needs features from {self.extractor}, but is given "
-                f"{extractor or 'only labels'}. Give it photos, with those models "
-                "(KGVQA_DETECTOR and KGVQA_TAGGER), or train another."
+                f"{extractor or 'only labels'}. Give it the same kind (photos, with the same "
+                "KGVQA_DETECTOR and KGVQA_TAGGER, or --features), or train another."
             )
 
-    def fitted(self, picture: Picture) -> Picture:
+    def fitted(self, picture: Picture, sizes: ModelSettings) -> Picture:
         """A picture of the kind that the run was trained on."""
+        if not sizes.picture:
+            return Picture(detections=Detections(objects=[]))
         seen = picture.detections
         if not (self.labels_only and _has_detail([picture])):
             return picture
@@ -80,15 +84,27 @@ def _has_detail(pictures: Iterable[Picture]) -> bool:
 
 
 def with_likeness(examples: Examples, vocabulary: Vocabulary, tagger: Tagger) -> Examples:
-    """Add how like its picture each answer and each candidate is."""
-    if examples.looks_RV is None or examples.candidates_QC is None:
+    """Add how like its picture each choice is, or each answer and each candidate."""
+    if examples.looks_RV is None:
         return examples
-    looks_RV = examples.looks_RV.float()
-    answers_AV = torch.from_numpy(tagger.vectors(tuple(a.display for a in vocabulary.answers)))
-    texts_TV = torch.from_numpy(tagger.known_vectors(examples.texts))
-    questions = zip(examples.candidates_QC, examples.picture_Q, strict=True)
+    looks_RV, pictures_Q = examples.looks_RV, examples.picture_Q
+
+    def likeness(vectors_TV: Floats, rows_QC: Tensor) -> Tensor:
+        texts_TV = torch.from_numpy(vectors_TV)
+        questions = zip(rows_QC, pictures_Q, strict=True)
+        return torch.stack([texts_TV[c] @ looks_RV[r].float() for c, r in questions]).half()
+
+    if examples.choices_QH is not None:
+        rows_T, places_QH = examples.choices_QH.unique(return_inverse=True)
+        choices_TV = tagger.vectors(tuple(bare(examples.texts[row]) for row in rows_T.tolist()))
+        return replace(examples, choice_likeness_QH=likeness(choices_TV, places_QH))
+    if examples.candidates_QC is None:
+        return examples
+    answers_AV = tagger.vectors(tuple(answer.display for answer in vocabulary.answers))
     return replace(
         examples,
-        answer_likeness_RA=(looks_RV @ answers_AV.T).half(),
-        candidate_likeness_QC=torch.stack([texts_TV[c] @ looks_RV[r] for c, r in questions]).half(),
+        answer_looks_AV=torch.from_numpy(answers_AV).clone(),
+        candidate_likeness_QC=likeness(
+            tagger.known_vectors(examples.texts), examples.candidates_QC
+        ),
     )

@@ -1,20 +1,26 @@
 """A trained run as the judge of a question's evidence."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ingest.detections import Picture
+from kg.errors import KgvqaError
 from kgvqa import vision
 from kgvqa.answering import RUNNERS_UP, EvidenceJudge, Guess, Verdict
 from kgvqa.path_encoding import GraphPathEncoder
-from kgvqa.preparation import Preparer
+from kgvqa.preparation import Asked, Tables, sentence_encoder
+from kgvqa.regions import DESCRIPTOR_WIDTH
 from kgvqa.run_inputs import Inputs, with_likeness
 from kgvqa.tagging import Tagger
 from retrieval.evidence import Case, Evidence
 from retrieval.retriever import Retriever
 from retrieval.text import Floats, TextEncoder
+from supervqa.examples import Examples
 from supervqa.metrics import normalise_vqa
 from supervqa.run import Prediction, Run
 from supervqa.super.heads import EvidenceHead
@@ -34,30 +40,28 @@ class RunJudge:
         self._text = text
         self._tagger = tagger
         self._without_run = EvidenceJudge(tagger)
-        reading = inputs.reading_encoder(text)
+        self._reading = reading = inputs.reading_encoder(text)
+        if run.model.shapes.choices:
+            raise KgvqaError("This run picks one of a question's choices. Ask with another run.")
         if isinstance(head := run.model.head, EvidenceHead):
             # The answers are most of the words and concepts that questions will bring up.
             answers = [answer.display for answer in run.vocabulary.answers]
             reading.learn(answers, head.answers_AE.cpu().numpy())
         weights = run.path_encoder
         encoder = GraphPathEncoder(retriever, weights) if retriever and weights else None
-        self._preparer = Preparer(
-            text, reading, run.settings.model, bool(inputs.extractor), encoder
-        )
+        self._path_encoder = encoder or sentence_encoder(text)
 
     def fitted(self, picture: Picture) -> Picture:
         self._inputs.require(vision.extractor() if picture.features else None)
-        return self._inputs.fitted(picture)
+        return self._inputs.fitted(picture, self._run.settings.model)
 
     def __call__(
         self, pictures: Sequence[Picture], cases: Sequence[Case], evidence: Sequence[Evidence]
     ) -> list[Verdict]:
         run = self._run
-        asked = [(case.question, picture) for case, picture in zip(cases, pictures, strict=True)]
-        examples = self._preparer.examples(asked, zip(cases, evidence, strict=True))
-        if examples.looks_RV is not None:
-            examples = with_likeness(examples, run.vocabulary, self._tagger())
-        predictions = run.predict(examples, count=2 * (1 + RUNNERS_UP))
+        predictions = run.predict(
+            self._examples(pictures, cases, evidence), count=2 * (1 + RUNNERS_UP)
+        )
         answers = (prediction.answers[0].display for prediction in predictions)
         texts = list(dict.fromkeys(chain(answers, *(each.candidates for each in evidence))))
         vectors = dict(zip(texts, self._text.encode(texts), strict=True))
@@ -73,6 +77,31 @@ class RunJudge:
             gates = prediction.gates_TMM
             verdicts.append(verdict._replace(gates=None if gates is None else gates.tolist()))
         return verdicts
+
+    def _examples(
+        self, pictures: Sequence[Picture], cases: Sequence[Case], evidence: Sequence[Evidence]
+    ) -> Examples:
+        run, features_XF = self._run, None
+        if self._inputs.extractor:
+            shapes = run.model.shapes
+            width = shapes.region_width - shapes.text_width - DESCRIPTOR_WIDTH
+            pictures, features_XF = _with_store(pictures, width)
+        tables = Tables(run.settings.model, features_XF is not None)
+        tables.add_cases(list(map(Asked, (c.question for c in cases), pictures)), cases, evidence)
+        examples = replace(tables.examples(self._reading, self._path_encoder), features=features_XF)
+        if examples.looks_RV is None:
+            return examples
+        return with_likeness(examples, run.vocabulary, self._tagger())
+
+
+def _with_store(pictures: Sequence[Picture], width: int) -> tuple[list[Picture], Tensor]:
+    """A feature store in memory, and the pictures with their places in it."""
+    content, placed = bytearray(2 * width), []
+    for picture in pictures:
+        rows = len(content) // (2 * width), len(picture.feature_rows)
+        placed.append(picture.model_copy(update={"stored_rows": rows}))
+        content += picture.features or b""
+    return placed, torch.frombuffer(content, dtype=torch.half).view(-1, width)
 
 
 def _support(prediction: Prediction, evidence: Evidence, vectors: Mapping[str, Floats]) -> Floats:

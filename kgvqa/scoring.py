@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ingest.datasets.records import Question
 from ingest.results import read_results
 from kg.errors import KgvqaError
-from kgvqa import catalogue
+from kgvqa import catalogue, splits
 from kgvqa.ingestion import official_questions
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
@@ -24,11 +24,13 @@ class Answered(NamedTuple):
     fold: Fold
     split: str
     questions: list[Question]
-    answers: list[list[str]]
     partial: bool
+    answers: list[list[str]]
 
 
-def score_file(workspace: Workspace, task: Task, path: Path, fold: str | None) -> Report:
+def score_file(
+    workspace: Workspace, task: Task, path: Path, fold: str | None, split_name: str | None = None
+) -> Report:
     results = read_results(path)
     named = sorted({result.fold for result in results if result.fold is not None})
     if fold is None and named:
@@ -37,7 +39,7 @@ def score_file(workspace: Workspace, task: Task, path: Path, fold: str | None) -
         folds = task.chosen_folds(fold)
     dataset = catalogue.load_dataset(workspace, task.name)
     questions = dataset.questions if dataset else official_questions(workspace, task)
-    if unknown := {str(r.question_id) for r in results} - {str(q.id) for q in questions}:
+    if unknown := {r.question_id for r in results} - {str(q.id) for q in questions}:
         raise KgvqaError(
             f"{path} answers {len(unknown)} questions that are not in {task.name}, "
             f"such as {min(unknown)}. Check --dataset."
@@ -47,34 +49,48 @@ def score_file(workspace: Workspace, task: Task, path: Path, fold: str | None) -
         given: dict[str, str] = {}
         for result in results:
             if result.fold in (None, each):
-                if str(result.question_id) in given:
+                if result.question_id in given:
                     raise KgvqaError(
                         f"{path} answers question {result.question_id} twice. Keep one."
                     )
-                given[str(result.question_id)] = result.answer
+                given[result.question_id] = result.answer
         split = task.test_split(each)
+        if split_name:
+            known = {name for question in questions for name in question.splits}
+            split = splits.split_named(task, known, split_name, each)
         whole = asked = [question for question in questions if split in question.splits]
         if dataset and any(str(question.id) not in given for question in whole):
             asked = dataset.available(split) or whole
         if not asked:
             raise KgvqaError(f"{task.name} has no {split} questions. Ingest its official files.")
+        if not all(question.answers for question in asked):
+            raise KgvqaError(f"The answers of {split} are not public. Submit {path} to be scored.")
         if missing := [question.id for question in asked if str(question.id) not in given]:
             raise KgvqaError(
                 f"{path} lacks {len(missing)} of the {len(asked)} questions of {split}, "
                 f"such as {missing[0]}. It must answer them all."
             )
         answers = [[given[str(question.id)]] for question in asked]
-        partial = len(asked) < len(whole) or task.leaves_out(questions, each)
-        parts.append(Answered(each, split, asked, answers, partial))
+        partial = len(asked) < len(whole) or splits.leaves_out(task, questions, each)
+        parts.append(Answered(each, split, asked, partial, answers))
     return score(workspace, task, parts, {"predictions": str(path.resolve())})
 
 
 def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Report) -> Report:
     """Score and record the answers. `facts` says where they came from, and joins the report."""
+    data = {
+        "questions": sum(len(part.questions) for part in parts),
+        "dataset": task.name,
+        "split": "+".join(part.split for part in parts) or None,
+        "rule": task.rule.name,
+        "partial": any(part.partial for part in parts),
+    }
+    if not (parts and all(question.answers for part in parts for question in part.questions)):
+        return {"accuracy": None, **data, **facts}
     rows = []
     by_part: list[Report] = []
     top1, top3 = [], []
-    by_category = defaultdict(list)
+    by_group: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for part in parts:
         firsts, bests = [], []
         for question, answers in zip(part.questions, part.answers, strict=True):
@@ -82,21 +98,16 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
             firsts.append(scores[0])
             bests.append(max(scores[:3]))
             if question.category:
-                by_category[question.category].append(scores[0])
+                by_group["categories"][question.category].append(scores[0])
+            for title, detail in task.breakdowns.items():
+                if group := question.details.get(detail):
+                    by_group[title][group].append(scores[0])
             place = {"split": part.split, "question_id": str(question.id)}
             rows.append(place | {"answers": answers, "score": scores[0]})
         top1.append(fmean(firsts))
         top3.append(fmean(bests))
         by_part.append({"fold": part.fold, "accuracy": _percent(firsts), "questions": len(firsts)})
-    report: Report = {
-        "accuracy": _percent(top1),
-        "questions": len(rows),
-        "dataset": task.name,
-        "split": "+".join(part.split for part in parts),
-        "rule": task.rule.name,
-        "partial": any(part.partial for part in parts),
-        **facts,
-    }
+    report: Report = {"accuracy": _percent(top1), **data, **facts}
     if task.reports_top3:
         # A results file has one answer for each question, which says nothing of the top three.
         ranked = "run" in facts
@@ -107,8 +118,8 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         report["folds"] = by_part
     if len(parts) > 1:
         report["deviation"] = round(100 * stdev(top1), 2)
-    if by_category:
-        report["categories"] = {name: _percent(by_category[name]) for name in sorted(by_category)}
+    for title, groups in by_group.items():
+        report[title] = {name: _percent(groups[name]) for name in sorted(groups)}
     evaluation = {name: report[name] for name in ("dataset", "split", "accuracy")} | {
         "id": digest(report, rows),
         "run": Path(facts["run"]).name if "run" in facts else None,

@@ -63,13 +63,15 @@ class Sight:
                     continue
 
     def tagger_for(self, dataset: Dataset) -> Tagger | None:
-        """None for supplied detections."""
-        if dataset.extractor not in (None, vision.extractor()):
+        """None unless it is from pixels."""
+        if dataset.pictures.source != "pixels":
+            return None
+        if (extractor := dataset.pictures.extractor) != vision.extractor():
             raise KgvqaError(
-                f"{dataset.name} was seen through {dataset.extractor}, not {vision.extractor()}. "
+                f"{dataset.name} was seen through {extractor}, not {vision.extractor()}. "
                 "Set KGVQA_DETECTOR and KGVQA_TAGGER as they were, or ingest it again."
             )
-        return self.tagger() if dataset.extractor else None
+        return self.tagger()
 
     def _tagger(self, info: GraphInfo | None) -> Tagger:
         # The detector's classes are always there, so that even a few own things have rivals.

@@ -9,13 +9,12 @@ from kgvqa.workspace import Workspace, user_cache
 def describe(workspace: Workspace) -> dict[str, Any]:
     store = workspace.graph_store
     graph = store.info()
-    has_catalogue = workspace.database_url or workspace.catalogue_file.exists()
     return {
         "home": str(workspace.home),
         "cache": str(user_cache()),
         "store": store.place,
         "graph": asdict(graph) if graph else None,
-        **(_catalogued(workspace) if has_catalogue else {"datasets": [], "runs": []}),
+        **(_catalogued(workspace) if workspace.has_catalogue else {"datasets": [], "runs": []}),
     }
 
 

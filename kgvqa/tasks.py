@@ -1,14 +1,13 @@
 """The benchmarks: how each is read, split and scored."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from ingest.datasets import fvqa, okvqa, own
-from ingest.datasets.records import Question, Reader
+from ingest.datasets import fvqa, okvqa, own, visual7w, vqa2, vqacp2
+from ingest.datasets.records import Reader
 from kg.errors import KgvqaError
-from kgvqa.dataset import Dataset
-from supervqa.metrics import FVQA_RULE, OWN_RULE, VQA_RULE, Rule
+from supervqa.metrics import CHOICE_RULE, FVQA_RULE, OWN_RULE, VQA_RULE, Rule
 
 Fold = int | None
 
@@ -21,21 +20,20 @@ class Task:
     scored_split: str
     folds: tuple[Fold, ...] = (None,)
     reports_top3: bool = False
+    knowledge: bool = True
+    """Whether the graph is used unless the user says otherwise."""
+    layout: str = "vqa"
+    """Of its results files."""
+    breakdowns: Mapping[str, str] = field(default_factory=dict)
+    """Besides categories: each one's name in the report, and in a question's details."""
+    overlaps: tuple[str, ...] = ()
+    """The data sets that train on questions which this one is scored on."""
 
     def train_split(self, fold: Fold) -> str:
         return f"train{'' if fold is None else fold}"
 
     def test_split(self, fold: Fold) -> str:
         return f"{self.scored_split}{'' if fold is None else fold}"
-
-    def leaves_out(self, questions: Sequence[Question], fold: Fold) -> bool:
-        """Whether some questions are on neither side of the split, as with a shortened list."""
-        sides = {self.train_split(fold), self.test_split(fold)}
-        return any(sides.isdisjoint(question.splits) for question in questions)
-
-    def is_partial(self, dataset: Dataset, fold: Fold) -> bool:
-        """Whether a model trained and scored on `dataset` sees less than the benchmark's fold."""
-        return bool(dataset.missing_images) or self.leaves_out(dataset.questions, fold)
 
     def chosen_folds(self, choice: str | None) -> list[Fold]:
         """The folds that the text of `--fold` stands for."""
@@ -49,8 +47,9 @@ class Task:
         return chosen
 
 
-TASKS = {
-    "fvqa": Task(
+_QUESTION_TYPES = {"question_types": "question_type"}
+_BENCHMARKS = (
+    Task(
         name="fvqa",
         reader=fvqa.READER,
         rule=FVQA_RULE,
@@ -58,13 +57,40 @@ TASKS = {
         folds=tuple(fvqa.FOLDS),
         reports_top3=True,
     ),
-    "okvqa": Task(name="okvqa", reader=okvqa.READER, rule=VQA_RULE, scored_split="val"),
-}
+    Task(name="okvqa", reader=okvqa.READER, rule=VQA_RULE, scored_split="val"),
+    Task(
+        name="vqa2",
+        reader=vqa2.READER,
+        rule=VQA_RULE,
+        scored_split="val",
+        knowledge=False,
+        breakdowns=_QUESTION_TYPES,
+        overlaps=("vqacp2",),
+    ),
+    Task(
+        name="vqacp2",
+        reader=vqacp2.READER,
+        rule=VQA_RULE,
+        scored_split="test",
+        knowledge=False,
+        breakdowns=_QUESTION_TYPES,
+        overlaps=("vqa2",),
+    ),
+    Task(
+        name="visual7w",
+        reader=visual7w.READER,
+        rule=CHOICE_RULE,
+        scored_split="test",
+        knowledge=False,
+        layout="visual7w",
+    ),
+)
+TASKS = {task.name: task for task in _BENCHMARKS}
 
 
 def task_named(name: str) -> Task:
     """A benchmark, or under any other name, a user's own data set."""
-    if task := TASKS.get(name.lower().replace("-", "")):
+    if task := TASKS.get(re.sub(r"[-_ ]|v(?=2$)", "", name.lower())):
         return task
     if not re.fullmatch(r"\w[\w-]{0,39}", name):
         raise KgvqaError(

@@ -1,5 +1,6 @@
 """The folder that holds a user's graph, catalogue and runs."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,19 @@ class Workspace:
     @property
     def catalogue_file(self) -> Path:
         return self.home / "catalogue.sqlite"
+
+    @property
+    def has_catalogue(self) -> bool:
+        return bool(self.database_url) or self.catalogue_file.exists()
+
+    @property
+    def features(self) -> Path:
+        """The feature stores that the catalogue refers to."""
+        if self.database_url is None:
+            return self.home / "features"
+        # Without the credentials, which may change.
+        database = self.database_url.rpartition("@")[2].partition("?")[0]
+        return self.home / f"features-{hashlib.sha256(database.encode()).hexdigest()[:8]}"
 
     @property
     def runs(self) -> Path:

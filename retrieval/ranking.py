@@ -25,7 +25,7 @@ Rows = NDArray[np.intp]
 FRAMING_WORDS = frozenset(
     """belong belongs call called category find found image images item items kind like object
     objects photo photograph picture pictured relate related scene see seen show shown sort thing
-    things type use usually""".split()  # noqa: SIM905
+    things type use usually""".split()
 )
 _SHORTLIST = 100
 

@@ -1,9 +1,9 @@
 """The answer vocabulary and the training targets, from training annotations alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -15,6 +15,7 @@ from supervqa.metrics import RULES, Rule, bare
 from supervqa.record import TrackRecord
 
 _FREQUENT = 3
+_QUESTIONS_AT_ONCE = 1024
 
 
 class Answer(NamedTuple):
@@ -27,7 +28,7 @@ class Answer(NamedTuple):
 @dataclass(frozen=True)
 class Vocabulary:
     answers: Sequence[Answer]
-    """Those that would earn the most come first."""
+    """Those that would earn the most come first. There are none where questions offer choices."""
     frequent: int
     stems: Mapping[str, str]
     """The words that the references spell otherwise than people wrote them."""
@@ -90,7 +91,7 @@ class Vocabulary:
         return [self._slots[self.group(a.text if is_alike else a.display)] for a in parent.answers]
 
     def group(self, text: str) -> str:
-        return self.rule.group(bare(text) if self.merges else text)
+        return _group(text, self.rule, self.merges)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -116,18 +117,28 @@ class Vocabulary:
     def answer(self, slot: int, examples: Examples, question: int) -> Answer:
         if slot < len(self.answers):
             return self.answers[slot]
-        assert examples.candidates_QC is not None
-        row = examples.candidates_QC[question, slot - len(self.answers)]
+        offered_QC = examples.offered_QC
+        assert offered_QC is not None
+        row = offered_QC[question, slot - len(self.answers)]
         return self.candidate(examples.texts[int(row)])
 
     def placed(self, examples: Examples) -> Examples:
         """Give each candidate its place: its training answer's, or else one after all of those."""
         if examples.candidates_QC is None:
             return examples
-        slots = [
-            [own[group] for group in groups] for groups, own in self._slots_by_question(examples)
-        ]
-        return replace(examples, slots_QC=torch.tensor(slots, dtype=torch.int32))
+        numbers, number_T = self._groups(examples)
+        known_G = torch.tensor([self._slots.get(group, -1) for group in numbers])
+        slots = []
+        for rows_QC in examples.candidates_QC.split(_QUESTIONS_AT_ONCE):
+            groups_QC = number_T[rows_QC]
+            first_QC = (groups_QC[..., None] == groups_QC[:, None]).byte().argmax(-1)
+            known_QC = known_G[groups_QC]
+            slots.append(torch.where(known_QC >= 0, known_QC, len(self.answers) + first_QC).int())
+        return replace(examples, slots_QC=torch.cat(slots))
+
+    def readied(self, examples: Examples) -> Examples:
+        """As a trained model takes them. Those that are ready stay as they are."""
+        return self.record.noted(self.placed(examples)) if examples.slots_QC is None else examples
 
     def targets(
         self,
@@ -135,44 +146,63 @@ class Vocabulary:
         examples: Examples,
         encode: Callable[[list[str]], Tensor],
     ) -> Targets:
-        earned = []
-        for given, (_, own) in zip(references, self._slots_by_question(examples), strict=True):
-            scores = self._earned(given).items()
-            places = ((self._slots.get(group, own.get(group)), score) for group, score in scores)
-            earned.append([(slot, score) for slot, score in places if slot is not None])
-        width = max(1, *map(len, earned))
+        numbers, number_T = self._groups(examples)
+        offered_QC = examples.offered_QC
+        groups_QC = None if offered_QC is None else number_T[offered_QC].numpy()
+
+        def place(group: str, question: int) -> int | None:
+            if group in self._slots or group not in numbers or groups_QC is None:
+                return self._slots.get(group)
+            positions = (groups_QC[question] == numbers[group]).nonzero()[0]
+            return len(self.answers) + int(positions[0]) if len(positions) else None
+
+        earned = [
+            [(slot, s) for g, s in self._earned(given).items() if (slot := place(g, n)) is not None]
+            for n, given in enumerate(references)
+        ]
+        width = max(1, max(map(len, earned)))
         pairs_QS2 = torch.tensor([each + [(0, 0.0)] * (width - len(each)) for each in earned])
+        displays = [answer.display for answer in self.answers]
         return Targets(
-            answers_AE=encode([answer.display for answer in self.answers]),
+            answers_AE=encode(displays) if displays else torch.zeros(0, examples.text_width),
             frequent_answers=self.frequent,
             slot_QS=pairs_QS2[..., 0].long(),
             score_QS=pairs_QS2[..., 1].contiguous(),
         )
 
+    def marks(
+        self, references: Sequence[Sequence[str]], examples: Examples
+    ) -> list[dict[str, float]]:
+        """For each question, those of the model's possible answers that earn anything."""
+        offered = (self.candidate(examples.texts[row]) for row in _offered_texts(examples))
+        alike = defaultdict(list)
+        for text in dict.fromkeys(answer.text for answer in (*self.answers, *offered)):
+            alike[self.rule.loosest(text)].append(text)
+        return [
+            {
+                text: score
+                for key in dict.fromkeys(map(self.rule.loosest, given))
+                for text in alike.get(key, ())
+                if (score := self.rule.score(text, given))
+            }
+            for given in references
+        ]
+
     @cached_property
     def _slots(self) -> dict[str, int]:
         return {self.group(answer.text): slot for slot, answer in enumerate(self.answers)}
 
-    def _slots_by_question(self, examples: Examples) -> Iterable[tuple[list[str], dict[str, int]]]:
-        """The group of each of a question's candidates, and the place of each group."""
-        if examples.candidates_QC is None:
-            yield from (([], {}) for _ in range(len(examples)))
-            return
-        group_of = {
-            row: self.group(self.candidate(examples.texts[row]).text)
-            for row in examples.candidates_QC.unique().tolist()
-        }
-        for rows in examples.candidates_QC.tolist():
-            groups = [group_of[row] for row in rows]
-            own: dict[str, int] = {}
-            for position, group in enumerate(groups, len(self.answers)):
-                own.setdefault(group, self._slots.get(group, position))
-            yield groups, own
+    def _groups(self, examples: Examples) -> tuple[dict[str, int], Tensor]:
+        """A number for the group of each candidate or choice, and that number for each text."""
+        numbers: dict[str, int] = {}
+        rows = _offered_texts(examples)
+        groups = (self.group(self.candidate(examples.texts[row]).text) for row in rows)
+        number_T = torch.zeros(len(examples.texts), dtype=torch.int32)
+        number_T[rows] = number_T.new_tensor([numbers.setdefault(g, len(numbers)) for g in groups])
+        return numbers, number_T
 
     def _earned(self, given: Sequence[Answer]) -> dict[str, float]:
-        texts = [answer.text for answer in given]
-        scores = sorted((self.rule.score(text, texts), text) for text in set(texts))
-        return {group: score for score, text in scores if (group := self.group(text))}
+        return _earned(tuple(sorted(answer.text for answer in given)), self.rule, self.merges)
 
     def _usual(self, spellings: Counter[Answer]) -> Answer:
         """The spelling that would have earned most. A bare one has a head start."""
@@ -186,3 +216,18 @@ class Vocabulary:
             if self.rule.group(plain.text) != self.rule.group(offered[0].text):
                 offered.insert(0, plain)
         return max(offered, key=lambda answer: earnings[self.rule.group(answer.text)])
+
+
+def _group(text: str, rule: Rule, merges: bool) -> str:
+    return rule.group(bare(text) if merges else text)
+
+
+@lru_cache(maxsize=2**16)
+def _earned(texts: tuple[str, ...], rule: Rule, merges: bool) -> dict[str, float]:
+    scores = sorted((rule.score(text, texts), text) for text in set(texts))
+    return {group: score for score, text in scores if (group := _group(text, rule, merges))}
+
+
+def _offered_texts(examples: Examples) -> list[int]:
+    offered_QC = examples.offered_QC
+    return [] if offered_QC is None else offered_QC.flatten().bincount().nonzero()[:, 0].tolist()

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 
@@ -27,9 +26,6 @@ class Evidence(NamedTuple):
     likeness_BL: Tensor | None = None
     """With pixels: how like the picture each of the A answers and the C candidates is."""
 
-    def to(self, device: torch.device) -> "Evidence":
-        return Evidence._make(None if each is None else each.to(device) for each in self)
-
     @property
     def confidence_BC(self) -> Tensor:
         return self.candidate_clues_BCX[..., 0]
@@ -40,13 +36,13 @@ class Evidence(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """B questions, N regions, L words, K paths, F region width, E text vector width.
+    """B questions, N regions, L words, K paths, H choices, F region width, E text vector width.
 
     Real items come first along N, L and K, and regions are sorted by confidence.
     """
 
     regions_BNF: Tensor
-    """Each region's first E values are the text vector of its label."""
+    """Imported features; or the text vector of a label, its descriptors and any pixel features."""
     real_regions_BN: Tensor
     words_BLE: Tensor
     real_words_BL: Tensor
@@ -54,6 +50,6 @@ class Batch(NamedTuple):
     paths_BKE: Tensor
     real_paths_BK: Tensor
     evidence: Evidence | None = None
-
-    def to(self, device: torch.device) -> "Batch":
-        return Batch._make(None if each is None else each.to(device) for each in self)
+    choices_BHE: Tensor | None = None
+    choice_likeness_BH: Tensor | None = None
+    """With pixels: how like the picture each choice is."""

@@ -5,15 +5,15 @@ from torch import Tensor
 
 from supervqa.answers import Vocabulary
 from supervqa.errors import SuperVqaError
+from supervqa.network import Network
 from supervqa.run import Run
 from supervqa.super.heads import EvidenceHead
-from supervqa.super.network import Super
 
 
 @torch.no_grad()
-def inherit(model: Super, vocabulary: Vocabulary, parent: Run) -> None:
+def inherit(model: Network, vocabulary: Vocabulary, parent: Run) -> None:
     """`vocabulary` came after the parent's, and `model` has remembered its own training data."""
-    slots_A = torch.tensor(vocabulary.slots_of(parent.vocabulary))
+    slots_A = torch.tensor(vocabulary.slots_of(parent.vocabulary), dtype=torch.long)
     theirs: dict[str, Tensor] = dict(parent.model.cpu().named_parameters())
     for name, parameter in model.named_parameters():
         if name.endswith("classify.weight") and name in theirs:
@@ -27,5 +27,6 @@ def inherit(model: Super, vocabulary: Vocabulary, parent: Run) -> None:
                 f"These settings give the model another {name} than the run that it starts from. "
                 "With --init, change only the training's settings."
             )
-    if isinstance(model.head, EvidenceHead) and isinstance(parent.model.head, EvidenceHead):
-        model.head.weigher.precedents.extend(parent.model.head.weigher.precedents, slots_A)
+    head, old_head = (getattr(each, "head", None) for each in (model, parent.model))
+    if isinstance(head, EvidenceHead) and isinstance(old_head, EvidenceHead):
+        head.weigher.precedents.extend(old_head.weigher.precedents, slots_A)

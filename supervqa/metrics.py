@@ -11,6 +11,8 @@ class Rule(NamedTuple):
     score: Callable[[str, Sequence[str]], float]
     group: Callable[[str], str]
     """Spellings in one group are one entry of the answer vocabulary."""
+    loosest: Callable[[str], str]
+    """An answer earns nothing unless this makes it equal to a reference."""
 
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
@@ -110,8 +112,29 @@ def calibration_error(confidences: Sequence[float], scores: Sequence[float]) -> 
     return sum(map(abs, gaps)) / len(scores)
 
 
-VQA_RULE = Rule("official VQA accuracy on the `answer` field, no stemming", vqa_score, _trimmed)
-FVQA_RULE = Rule("string match, lower-cased and singularised", fvqa_score, singular)
-OWN_RULE = Rule("any reference, ignoring case, articles and plurals", plain_score, _plain)
-RULES = {"vqa": VQA_RULE, "fvqa": FVQA_RULE, "own": OWN_RULE}
+def choice_score(prediction: str, references: Sequence[str]) -> float:
+    return float(prediction.lower() in map(str.lower, references))
+
+
+def exact_score(prediction: str, references: Sequence[str]) -> float:
+    return float(prediction in references)
+
+
+VQA_RULE = Rule(
+    "official VQA accuracy on the `answer` field, no stemming",
+    vqa_score,
+    _trimmed,
+    lambda answer: normalise_vqa(_trimmed(answer)),
+)
+FVQA_RULE = Rule("string match, lower-cased and singularised", fvqa_score, singular, singular)
+OWN_RULE = Rule("any reference, ignoring case, articles and plurals", plain_score, _plain, _plain)
+CHOICE_RULE = Rule("the right one of four choices, lower-cased", choice_score, str.lower, str.lower)
+EXACT_RULE = Rule("exact string match", exact_score, str, str)
+RULES = {
+    "vqa": VQA_RULE,
+    "fvqa": FVQA_RULE,
+    "own": OWN_RULE,
+    "choice": CHOICE_RULE,
+    "exact": EXACT_RULE,
+}
 """By the names that runs store."""

@@ -26,12 +26,11 @@ class TrackRecord:
         if examples.candidates_QC is None:
             return self
         keys_QC, wins_QC = _keys(examples), _picture_wins(examples, targets)
-        pairs_I2 = torch.stack([_pairs(examples), wins_QC.long()], -1).flatten(0, 1)
-        pairs_I2 = pairs_I2[keys_QC.flatten() > 1].unique(dim=0)
+        outcomes_I = (2 * _pairs(examples) + wins_QC)[keys_QC > 1].unique()
         size = 2 * len(examples.texts)
-        keys_I = pairs_I2[:, 0] % size
+        keys_I = outcomes_I // 2 % size
         new_T22 = torch.stack(
-            [keys_I.bincount(None, size), keys_I.bincount(pairs_I2[:, 1], size)], 1
+            [keys_I.bincount(None, size), keys_I.bincount(outcomes_I % 2, size)], 1
         )
         totals_T4 = new_T22.long().view(-1, 4) + self._table(examples).view(-1, 4)
         met = {

@@ -2,6 +2,7 @@
 
 run.json            format, settings, shapes, and where the data came from
 answers.json        the answer vocabulary
+curves.json         the loss after each epoch
 path_encoder.safetensors   with `path_encoder=graph`
 model.safetensors   the weights; written last, so a run that has them is finished
 """
@@ -21,9 +22,11 @@ from supervqa.calibration import Calibration
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples
 from supervqa.hardware import best_device
+from supervqa.loading import moved
+from supervqa.models import built
+from supervqa.network import NEVER, Network
+from supervqa.own import Own, OwnModule
 from supervqa.settings import Settings, Shapes
-from supervqa.super.network import Super
-from supervqa.super.weighing import NEVER
 
 FORMAT = 1
 WEIGHTS = "model.safetensors"
@@ -41,7 +44,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    model: Super
+    model: Network
     settings: Settings
     vocabulary: Vocabulary
     calibration: Calibration = Calibration()  # noqa: RUF009
@@ -52,8 +55,8 @@ class Run:
     def save(self, folder: Path) -> None:
         description = {
             "format": FORMAT,
-            "model": "super",
-            "settings": asdict(self.settings),
+            "model": self.model.KIND,
+            "settings": self.settings.to_json(),
             "shapes": asdict(self.model.shapes),
             "calibration": self.calibration._asdict(),
             "origin": self.origin,
@@ -63,11 +66,14 @@ class Run:
         if self.path_encoder:
             (folder / PATH_ENCODER).write_bytes(self.path_encoder)
         partial = folder / f"{WEIGHTS}.partial"
-        partial.write_bytes(save(self.model.state_dict()))
+        # Copied, because safetensors refuses the tied weights that a user's module may have.
+        state = self.model.state_dict().items()
+        partial.write_bytes(save({name: each.contiguous().clone() for name, each in state}))
         partial.replace(folder / WEIGHTS)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, own: OwnModule | None = None) -> Self:
+        """A run never names code to be imported: a user's module has to be given."""
         if not (folder / WEIGHTS).exists():
             raise SuperVqaError(
                 f"{folder} is not a finished run: it has no {WEIGHTS}. "
@@ -77,10 +83,17 @@ class Run:
             description = json.loads((folder / "run.json").read_bytes())
             if description["format"] > FORMAT:
                 raise SuperVqaError(f"{folder} was written by a newer kgvqa. Upgrade kgvqa.")
+            if (description["model"] == Own.KIND) != bool(own):
+                raise SuperVqaError(
+                    f"{folder} is not a run of an own model. Leave out --model."
+                    if own
+                    else f"{folder} is a run of your own model, which can only be scored. "
+                    "Name the model, as in `kgvqa eval --run RUN --model FILE.py:CLASS`."
+                )
             settings = Settings.from_json(description["settings"])
-            model = Super(settings.model, Shapes(**description["shapes"]))
+            model = built(settings, Shapes(**description["shapes"]), own)
             model.load_state_dict(load_file(folder / WEIGHTS))
-            has_encoder = settings.model.paths and settings.model.path_encoder == "graph"
+            has_encoder = settings.model.encodes_paths_by_graph
             return cls(
                 model=model,
                 settings=settings,
@@ -91,7 +104,8 @@ class Run:
             )
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise SuperVqaError(
-                f"The run {folder} is damaged ({error}). Copy it again, or delete it and retrain."
+                f"The run {folder} is damaged{', or is for another class' if own else ''} "
+                f"({error}). Copy it again, or delete it and retrain."
             ) from error
 
     @torch.inference_mode()
@@ -101,24 +115,25 @@ class Run:
         """The likeliest answers to each question. Always computed in float32."""
         device = best_device()
         model = self.model.to(device).eval()
-        examples = self.vocabulary.record.noted(self.vocabulary.placed(examples))
+        examples = self.vocabulary.readied(examples)
         predictions = []
-        with torch.random.fork_rng():
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.manual_seed(0)  # for router=random
-            for rows_B in torch.arange(len(examples)).split(batch_size):
-                logits_BL, _, *insights = model.scores(examples.batch(rows_B).to(device))
-                slots_BK = logits_BL.topk(min(count, logits_BL.shape[1])).indices
-                is_answer_BK = (logits_BL.gather(1, slots_BK) > NEVER).cpu()
-                confidences_BK = self._confidences(logits_BL, slots_BK).cpu()
-                for n, (row, real_K) in enumerate(zip(rows_B.tolist(), is_answer_BK, strict=True)):
-                    slots = slots_BK[n].cpu()[real_K].tolist()
-                    predictions.append(
-                        Prediction(
-                            [self.vocabulary.answer(slot, examples, row) for slot in slots],
-                            confidences_BK[n, real_K].tolist(),
-                            *(None if each is None else each[n].cpu() for each in insights),
-                        )
+            for start in range(0, len(examples), batch_size):
+                rows_B = torch.arange(start, min(start + batch_size, len(examples)))
+                logits_BL, _, *insights = model.scores(moved(examples.batch(rows_B), device))
+                best_BK, slots_BK = logits_BL.topk(min(count, logits_BL.shape[1]))
+                confidences = self._confidences(logits_BL, slots_BK).tolist()
+                slots, counts = slots_BK.tolist(), (best_BK > NEVER).sum(1).tolist()
+                details = [each if each is None else each.cpu() for each in insights]
+                predictions += [
+                    Prediction(
+                        [self.vocabulary.answer(s, examples, start + n) for s in slots[n][:real]],
+                        confidences[n][:real],
+                        *(each if each is None else each[n] for each in details),
                     )
+                    for n, real in enumerate(counts)
+                ]
         return predictions
 
     def _confidences(self, logits_BL: Tensor, slots_BK: Tensor) -> Tensor:

@@ -3,10 +3,12 @@
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args, get_origin
 
 from supervqa.errors import SuperVqaError
+
+MAX_PROCESSES = 64
 
 
 def _check(settings: Any, may_be_zero: tuple[str, ...]) -> None:
@@ -42,6 +44,7 @@ class ModelSettings:
     text_model: Literal["small", "large"] = "small"
     merge_spellings: bool = False
     reader_share: float = 0.6
+    picture: bool = True
 
     focal_context: bool = True
     identity: bool = True
@@ -69,6 +72,10 @@ class ModelSettings:
             raise SuperVqaError(f"dropout must be below 1, but is {self.dropout}.")
 
     @property
+    def encodes_paths_by_graph(self) -> bool:
+        return self.paths > 0 and self.path_encoder == "graph"
+
+    @property
     def modules(self) -> tuple[str, ...]:
         names = "focal_context", "identity", "global_reduction", "local_semantic", "knowledge"
         return tuple(n for n in names if getattr(self, n) and (self.paths or n != "knowledge"))
@@ -82,6 +89,9 @@ class Shapes:
     region_width: int
     path_width: int
     answers: int
+    choices: int = 0
+    """How many each question offers, in place of the answers."""
+    labelled_regions: bool = True
     frequent_answers: int = 0
     candidate_clues: int = 0
     path_clues: int = 0
@@ -118,6 +128,12 @@ class Settings:
             model=ModelSettings(**stored["model"]), training=TrainingSettings(**stored["training"])
         )
 
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def flat(self) -> dict[str, Any]:
+        return asdict(self.model) | asdict(self.training)
+
     def changed(self, assignments: Iterable[str]) -> Self:
         """Apply texts such as "width=128"."""
         owners = {
@@ -137,6 +153,26 @@ class Settings:
         return replace(self, **{p: replace(getattr(self, p), **new) for p, new in changes.items()})
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Execution:
+    """How the work is done. None of it changes which run is trained."""
+
+    devices: int = 1
+    workers: int | None = None
+    compile: bool = False
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.devices <= MAX_PROCESSES and 0 <= (self.workers or 0) <= MAX_PROCESSES):
+            raise SuperVqaError(
+                f"devices must be from 1 to {MAX_PROCESSES}, and workers from 0 to {MAX_PROCESSES}."
+            )
+
+
+FIXED_BY_PREPARATION = (
+    *("regions", "words", "paths", "picture", "text_model", "path_encoder"),
+    *("answers", "answer_head", "merge_spellings", "calibrate"),
+)
+
 ABLATIONS = {
     "no-focal-context": "focal_context=false",
     "no-identity": "identity=false",
@@ -150,6 +186,7 @@ ABLATIONS = {
     "one-iteration": "iterations=1",
     "no-super": "iterations=0",
     "no-graph": "paths=0",
+    "no-picture": "picture=false",
 }
 
 PRESETS = {

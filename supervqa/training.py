@@ -1,57 +1,45 @@
 """Training with Lightning: seeded, and resumed from the last finished epoch."""
 
+import json
 import logging
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import lightning
 import torch
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.nn import functional as F
 
-from supervqa.batch import Batch
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples, Targets
 from supervqa.hardware import best_device, best_dtype
-from supervqa.settings import Settings, Shapes, TrainingSettings
-from supervqa.super.network import Super
-from supervqa.super.precedents import MAX_PRECEDENTS
+from supervqa.loading import Loader, Step, fits
+from supervqa.network import Network
+from supervqa.own import Own
+from supervqa.settings import Execution, TrainingSettings
+from supervqa.team import Team
 
 CHECKPOINT = "resume.ckpt"
+CURVES = "curves.json"
 # The weigher is too small to overfit, and slow to learn at the rate that suits the rest.
 _WEIGHER_PACE = 6
+_GPU_WORKERS = 4
 
 
 def precision_of(settings: TrainingSettings, device: torch.device) -> str:
     if settings.precision != "auto":
         return settings.precision
     return "bf16" if best_dtype(device) == torch.bfloat16 else "fp32"
-
-
-def shapes_of(examples: Examples, targets: Targets) -> Shapes:
-    answers, text_width = targets.answers_AE.shape
-    shapes = Shapes(
-        text_width=text_width,
-        region_width=text_width + examples.descriptors_RNG.shape[-1],
-        path_width=examples.path_vectors_VW.shape[-1],
-        answers=answers,
-    )
-    if examples.candidate_clues_QCX is None or examples.path_clues_QPY is None:
-        return shapes
-    return replace(
-        shapes,
-        frequent_answers=targets.frequent_answers,
-        candidate_clues=examples.candidate_clues_QCX.shape[-1],
-        path_clues=examples.path_clues_QPY.shape[-1],
-        precedents=min(len(examples), MAX_PRECEDENTS),
-        answers_each=targets.slot_QS.shape[1],
-    )
 
 
 def rate_factor(settings: TrainingSettings, epochs_done: float) -> float:
@@ -63,53 +51,60 @@ def rate_factor(settings: TrainingSettings, epochs_done: float) -> float:
     return min(0.05 + done * 10, (1 + math.cos(math.pi * done)) / 2)
 
 
-class _Batches:
-    def __init__(self, examples: Examples, targets: Targets, size: int) -> None:
-        self._examples, self._targets, self._size = examples, targets, size
-        self.seed = 0
-
-    def __len__(self) -> int:
-        return math.ceil(len(self._examples) / self._size)
-
-    def __iter__(self) -> Iterator[tuple[Batch, Tensor, Tensor]]:
-        generator = torch.Generator().manual_seed(self.seed)
-        for rows_B in torch.randperm(len(self._examples), generator=generator).split(self._size):
-            targets = self._targets
-            yield self._examples.batch(rows_B), targets.slot_QS[rows_B], targets.score_QS[rows_B]
+def loss_of(model: Network, settings: TrainingSettings, step: Step) -> Tensor:
+    experts_XBL = torch.stack(model.scores(step.batch).experts).float()
+    scores_BL = torch.zeros_like(experts_XBL[0]).scatter_add_(1, step.slots_BS, step.scores_BS)
+    if settings.loss == "binary":
+        misfits_XBL = F.binary_cross_entropy_with_logits(
+            experts_XBL, scores_BL.expand_as(experts_XBL), reduction="none"
+        )
+    else:
+        misfits_XBL = -scores_BL * experts_XBL.log_softmax(-1)
+    return (misfits_XBL.sum((0, 2)) * step.weights_B).sum()
 
 
 class _Learner(lightning.LightningModule):
-    def __init__(self, model: Super, settings: TrainingSettings, batches: _Batches) -> None:
+    def __init__(self, model: Network, settings: TrainingSettings, loader: Loader) -> None:
         super().__init__()
-        self.model, self.settings, self.batches = model, settings, batches
+        self.model, self.settings, self.loader = model, settings, loader
+        self.curves: list[dict[str, float]] = []
 
     def on_train_epoch_start(self) -> None:
         # Each epoch has its own seed, so a resumed run equals one that was never interrupted.
-        self.batches.seed = hash((self.settings.seed, self.current_epoch))
-        torch.manual_seed(self.batches.seed)
+        self.loader.seed = hash((self.settings.seed, self.current_epoch))
+        torch.manual_seed(self.loader.seed + self.global_rank)
+        self._total = torch.zeros((), device=self.device)
 
-    def training_step(self, batch: tuple[Batch, Tensor, Tensor]) -> Tensor:
-        inputs, slots_BS, scores_BS = batch
-        experts_XBL = torch.stack(self.model.scores(inputs).experts).float()
-        logits_ZL = experts_XBL.flatten(0, 1)
-        scores_BL = torch.zeros_like(experts_XBL[0]).scatter_add_(1, slots_BS, scores_BS)
-        is_binary = self.settings.loss == "binary"
-        misfit = F.binary_cross_entropy_with_logits if is_binary else F.cross_entropy
-        loss = misfit(logits_ZL, scores_BL.repeat(len(experts_XBL), 1), reduction="sum") / len(
-            scores_BL
-        )
-        self.log("loss", loss, on_step=False, on_epoch=True, batch_size=len(scores_BL))
+    def transfer_batch_to_device(self, batch: Step, *where: Any, **named: Any) -> Step:
+        return batch
+
+    def training_step(self, step: Step) -> Tensor:
+        loss = loss_of(self.model, self.settings, step)
+        self._total += loss.detach()
         return loss
 
     def on_train_epoch_end(self) -> None:
-        if not self.trainer.callback_metrics["loss"].isfinite():
+        loss = float(self.trainer.strategy.reduce(self._total)) / len(self.loader)
+        if not math.isfinite(loss):
             raise SuperVqaError("Training diverged. Lower learning_rate and train again.")
-        checkpoint = Path(self.trainer.default_root_dir) / CHECKPOINT
-        self.trainer.save_checkpoint(checkpoint.with_suffix(".partial"), weights_only=False)
-        checkpoint.with_suffix(".partial").replace(checkpoint)
+        self.curves.append({"epoch": self.current_epoch + 1, "loss": loss})
+        self.log("loss", loss)
+        folder = Path(self.trainer.default_root_dir)
+        partial = folder / "resume.partial"
+        self.trainer.save_checkpoint(partial, weights_only=False)
+        if self.trainer.is_global_zero:
+            (folder / "curves.partial").write_text(json.dumps(self.curves))
+            (folder / "curves.partial").replace(folder / CURVES)
+            partial.replace(folder / CHECKPOINT)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["curves"] = self.curves
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.curves = checkpoint["curves"]
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        settings, steps = self.settings, len(self.batches)
+        settings, steps = self.settings, len(self.loader)
         paces = defaultdict(list)
         for name, parameter in self.named_parameters():
             paces[_WEIGHER_PACE if ".weigher." in name else 1].append(parameter)
@@ -128,51 +123,70 @@ class _Learner(lightning.LightningModule):
         }
 
 
-def untrained(settings: Settings, examples: Examples, targets: Targets) -> Super:
-    torch.manual_seed(hash((settings.training.seed,)))
-    model = Super(settings.model, shapes_of(examples, targets))
-    model.remember(examples, targets)
-    return model
-
-
 def fit(
-    settings: Settings,
+    model: Network,
+    settings: TrainingSettings,
     examples: Examples,
     targets: Targets,
     folder: Path,
     *,
-    start: Super | None = None,
+    execution: Execution = Execution(),  # noqa: B008
     device: torch.device | None = None,
     callbacks: Sequence[lightning.Callback] = (),
-) -> Super:
-    """Train `start`, or a new model, keeping its curves and its checkpoint in `folder`."""
+) -> None:
+    """Train `model`, keeping its curves and its checkpoint in `folder`."""
+    team = Team.joined()
     device = device or best_device()
-    model = start or untrained(settings, examples, targets)
-    batches = _Batches(examples, targets, settings.training.batch_size)
+    checkpoint = folder / CHECKPOINT
+    if len(set(team.gathered(checkpoint.exists()))) > 1:
+        raise SuperVqaError(f"Only some hosts have {checkpoint}. Copy it to the others.")
+    workers = execution.workers
+    if workers is None:
+        workers = _GPU_WORKERS if device.type == "cuda" else 0
+    resident = fits(examples, device)
+    loader = Loader(examples, targets, settings.batch_size, device, team, workers, resident)
+    if execution.compile:
+        model.compile_core()
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
         trainer = lightning.Trainer(
             accelerator=device.type,
-            devices=1,
-            precision="bf16-mixed" if precision_of(settings.training, device) == "bf16" else 32,
-            max_epochs=settings.training.epochs,
+            precision="bf16-mixed" if precision_of(settings, device) == "bf16" else 32,
+            max_epochs=settings.epochs,
             default_root_dir=folder,
-            logger=TensorBoardLogger(folder, name="curves", version="", default_hp_metric=False),
-            callbacks=list(callbacks),
+            logger=bool(find_spec("tensorboard"))
+            and TensorBoardLogger(folder, name="curves", version="", default_hp_metric=False),
+            callbacks=list(callbacks) if team.leads else [],
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
+            **_spread_over(team, model),
         )
-        checkpoint = folder / CHECKPOINT
         try:
             trainer.fit(
-                _Learner(model, settings.training, batches),
-                batches,
+                _Learner(model, settings, loader),
+                loader,
                 ckpt_path=checkpoint if checkpoint.exists() else None,
                 weights_only=True,
             )
         except SystemExit as stop:  # Lightning would end a terminated process with status 0
             raise SuperVqaError("Training was stopped. Repeat the command to resume it.") from stop
-    return model
+
+
+def _spread_over(team: Team, model: Network) -> dict[str, Any]:
+    """The environment is named, or Lightning would guess one from a scheduler's variables."""
+    if team.size == 1:
+        return {"devices": 1, "plugins": [LightningEnvironment()]}
+    # Our models use the same weights at every step. Looking for unused ones waits for the device.
+    is_own = isinstance(model, Own)
+    strategy = DDPStrategy(
+        cluster_environment=TorchElasticEnvironment(),
+        broadcast_buffers=is_own,
+        find_unused_parameters=is_own,
+        static_graph=not is_own,
+        gradient_as_bucket_view=True,
+    )
+    hosts = team.size // team.on_this_host
+    return {"devices": team.on_this_host, "num_nodes": hosts, "strategy": strategy}

@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from kgvqa import pretrained
 from kgvqa.workspace import Workspace
 from tests.neo4j_server import local_neo4j
+from tests.postgresql_server import local_postgresql
 from tests.support import kgvqa, require, write_dump
 
 settings.register_profile(
@@ -64,6 +65,18 @@ def neo4j(_neo4j_process, workspace, monkeypatch):
     for name, value in _neo4j_process.environment.items():
         monkeypatch.setenv(name, value)
     return _neo4j_process
+
+
+@pytest.fixture(scope="session")
+def _postgresql_process():
+    with local_postgresql() as new_database:
+        yield new_database
+
+
+@pytest.fixture
+def postgresql(_postgresql_process, workspace, monkeypatch):
+    """An empty database on a server of the tests' own, which the environment names."""
+    monkeypatch.setenv("KGVQA_DATABASE_URL", _postgresql_process())
 
 
 @pytest.fixture(params=["embedded", "neo4j"])

@@ -1,5 +1,6 @@
 """Small model-written inputs in the official layouts, and ways to run the commands."""
 
+import base64
 import gzip
 import json
 import os
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
 from click.testing import CliRunner
@@ -163,6 +165,64 @@ def write_okvqa(folder):
         ]
     write_lines(folder / "detections.jsonl", seen)
     return folder
+
+
+def vqa_records(numbers, **more):
+    """Every question is the same, so only the picture tells the answer."""
+    labels = {n: list(ASKED)[n % 4] for n in numbers}
+    questions = [
+        {"question_id": 10 * n, "image_id": n, "question": "What is this?", **more} for n in labels
+    ]
+    annotations = [
+        {
+            "question_id": 10 * n,
+            "question_type": "what is this" if label == "cat" else "what",
+            "answer_type": "other" if n % 2 else "number",
+            "answers": [{"answer": label}] * 10,
+        }
+        for n, label in labels.items()
+    ]
+    return questions, annotations
+
+
+def write_vqa2(folder):
+    """Images 0 to 23 are for training, the next 8 for val, and 8 more for test."""
+    folder.mkdir(exist_ok=True)
+    seen = []
+    subsets = {"train2014": range(24), "val2014": range(24, 32), "test2015": range(32, 40)}
+    for subset, numbers in (subsets | {"test-dev2015": range(32, 34)}).items():
+        questions, annotations = vqa_records(numbers)
+        path = folder / f"v2_OpenEnded_mscoco_{subset}_questions.json"
+        path.write_text(json.dumps({"questions": questions}))
+        if "2014" in subset:
+            path = folder / f"v2_mscoco_{subset}_annotations.json"
+            path.write_text(json.dumps({"annotations": annotations}))
+        seen += [
+            {"image": f"COCO_{subset}_{n:012d}.jpg", "objects": [{"label": list(ASKED)[n % 4]}]}
+            for n in numbers
+        ]
+    write_lines(folder / "detections.jsonl", seen)
+    return folder
+
+
+def feature_row(image, features, classes=None):
+    """In the official layout, or with `classes` in LXMERT's. The picture is 640 by 480."""
+
+    def packed(values, dtype="<f4"):
+        return base64.b64encode(np.asarray(values, dtype).tobytes()).decode()
+
+    count = len(features)
+    boxes = [[0, 0, 10 * (n + 1), 20] for n in range(count)]
+    labels = [] if classes is None else [packed(classes, "<i8"), packed([0.75] * count)] * 2
+    sides = (640, 480) if classes is None else (480, 640)
+    return "\t".join(map(str, [image, *sides, *labels, count, packed(boxes), packed(features)]))
+
+
+def write_features(path, numbers=range(40)):
+    """Picture n has 2 to 4 boxes, whose features say which of ASKED it shows."""
+    rows = (feature_row(n, 3 * np.eye(8)[[n % 4] * (2 + n % 3)]) for n in numbers)
+    path.write_text("".join(f"{row}\n" for row in rows))
+    return path
 
 
 def ingest(name, folder, *options):

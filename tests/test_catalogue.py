@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -7,7 +9,15 @@ from alembic.script import ScriptDirectory
 from ingest.datasets import okvqa
 from kgvqa import catalogue, schema
 from kgvqa.database import MIGRATIONS, transaction
-from tests.support import TINY, error_of, ingest, kgvqa, write_okvqa
+from kgvqa.workspace import Workspace
+from tests.support import KGVQA, TINY, error_of, ingest, kgvqa, write_okvqa
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def workspace(workspace, request):
+    if request.param == "postgresql":
+        request.getfixturevalue("postgresql")
+    return Workspace.from_environment()
 
 
 @pytest.fixture
@@ -33,7 +43,9 @@ def test_a_failed_replacement_keeps_the_old_data_set(workspace, folder):
     stored = catalogue.load_dataset(workspace, "okvqa")
     with transaction(workspace) as connection:
         connection.exec_driver_sql(
-            "CREATE TRIGGER fail BEFORE INSERT ON pictures BEGIN SELECT RAISE(ABORT, 'full'); END"
+            "ALTER TABLE pictures ADD CONSTRAINT full_up CHECK (false) NOT VALID"
+            if workspace.database_url
+            else "CREATE TRIGGER f BEFORE INSERT ON pictures BEGIN SELECT RAISE(ABORT, 'full'); END"
         )
     options = "--from", folder, "--detections", folder / "detections.jsonl"
     assert "full" in error_of("ingest", "dataset", "okvqa", *options)
@@ -47,6 +59,28 @@ def test_runs_and_predictions_are_recorded_once(workspace, folder):
         assert connection.scalars(sa.select(schema.runs.c.dataset)).all() == ["okvqa"]
         assert connection.scalars(sa.select(schema.evaluations.c.report)).all() == [report]
         assert connection.scalars(sa.select(schema.predictions.c.score)).all() == [1] * 8
+
+
+def test_two_first_ingests_at_once_both_succeed(workspace, tmp_path, monkeypatch):
+    folder = write_okvqa(tmp_path / "okvqa")
+    command = [*KGVQA, "ingest", "dataset", "okvqa", "--from", folder]
+    command += ["--detections", folder / "detections.jsonl"]
+    processes = []
+    for home in "ab":
+        if workspace.database_url:
+            monkeypatch.setenv("KGVQA_HOME", str(tmp_path / home))
+        processes.append(subprocess.Popen(command))
+    assert [process.wait(60) for process in processes] == [0, 0]
+    assert len(catalogue.load_dataset(workspace, "okvqa").questions) == 32
+
+
+@pytest.mark.parametrize("workspace", ["postgresql"], indirect=True)
+def test_a_wrong_password_is_explained_and_not_shown(workspace, monkeypatch):
+    url = sa.make_url(workspace.database_url).set(password="hunter2")
+    monkeypatch.setenv("KGVQA_DATABASE_URL", url.render_as_string(hide_password=False))
+    message = error_of("status")
+    assert "password authentication failed" in message
+    assert "hunter2" not in message
 
 
 def test_a_newer_catalogue_is_refused(workspace):

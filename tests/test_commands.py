@@ -116,7 +116,12 @@ def test_train_then_eval_on_fvqa(fvqa, workspace, tmp_path):
     results = json.loads(Path(trained["predictions"]).read_text())
     assert results[0] == {"question_id": "4", "answer": "cats"}
     run = Path(trained["run"])
-    assert {p.name for p in run.glob("*.*")} == {"run.json", "answers.json", "model.safetensors"}
+    assert {p.name for p in run.glob("*.*")} == {
+        "run.json",
+        "answers.json",
+        "curves.json",
+        "model.safetensors",
+    }
     assert kgvqa("eval", "--dataset", "fvqa", "--run", run.name) == trained
     assert kgvqa("train", "--dataset", "fvqa", "--fold", 1, *TINY) == trained
     assert kgvqa("status")["runs"] == [

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ingest import conceptnet
-from ingest.datasets import fvqa, okvqa
+from ingest.datasets import fvqa, okvqa, vqa_layout
 from ingest.download import RemoteFile, download_zip
 from kg.errors import KgvqaError
 from tests.support import (
@@ -67,7 +67,7 @@ def test_okvqas_pictures_are_fetched_only_when_needed(workspace, server, tmp_pat
             for n in numbers:
                 archive.write(CAT_PHOTO, f"{split}2014/COCO_{split}2014_{n:012d}.jpg")
     monkeypatch.setattr(okvqa, "QUESTIONS_URL", server.url)
-    monkeypatch.setattr(okvqa, "IMAGES_URL", server.url)
+    monkeypatch.setattr(vqa_layout, "IMAGES_URL", server.url)
     results = tmp_path / "results.json"
     results.write_text(
         json.dumps([{"question_id": 10 * n, "answer": "cat"} for n in range(24, 32)])

@@ -7,7 +7,7 @@ from retrieval.entities import EntityLinker
 CONCEPTS = set(
     """sort eye wear eyewear benefit scenario of this what be bird sing hot dog hot_dog cut_thing
     make_call back dining_table table tv monitor hat brim pay_phone museum potter's_wheel man
-    take_off café cat tennis_ball""".split()  # noqa: SIM905
+    take_off café cat tennis_ball""".split()
 )
 
 

@@ -8,12 +8,12 @@ from click.testing import CliRunner
 from PIL import Image
 from transformers import AutoImageProcessor, SiglipVisionModel
 
-from ingest.detections import Detections, Picture, read_detections
+from ingest.detections import Detections, read_detections
 from ingest.photos import open_photo
 from kg.errors import KgvqaError
 from kgvqa import Engine, pretrained, vision
 from kgvqa.cli.main import main
-from kgvqa.regions import DESCRIPTOR_WIDTH, regions_of
+from kgvqa.regions import regions_of
 from tests.support import (
     ASKED,
     CAT_PHOTO,
@@ -139,8 +139,8 @@ def test_damaged_photos_are_named_and_the_rest_of_a_folder_is_done(graph, tmp_pa
 )
 def test_detections_as_people_save_them(tmp_path, text):
     (tmp_path / "seen.jsonl").write_bytes(text.encode())
-    pictures = read_detections(tmp_path / "seen.jsonl", ["a.jpg"])
-    assert pictures["a.jpg"].detections.confident_labels() == ("null",)
+    pictures = dict(read_detections(tmp_path / "seen.jsonl", ["a.jpg"]))
+    assert pictures["a.jpg"].confident_labels() == ("null",)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_detections_as_people_save_them(tmp_path, text):
 def test_bad_detections_are_located(tmp_path, second, cause):
     (tmp_path / "seen.jsonl").write_text(f"{LINE}\n{second}")
     with pytest.raises(KgvqaError, match=cause):
-        read_detections(tmp_path / "seen.jsonl", ["a.jpg"])
+        dict(read_detections(tmp_path / "seen.jsonl", ["a.jpg"]))
 
 
 def test_regions_go_by_confidence_and_repeats_are_cut_first():
@@ -164,14 +164,12 @@ def test_regions_go_by_confidence_and_repeats_are_cut_first():
         {"label": "Person", "score": 0.8},
         {"label": "person", "score": 0.9},
     ]
-    features = np.arange(4, dtype=np.float16).tobytes()
     seen = Detections(objects=objects, width=200, height=50, scenes=["dining_room"])
-    picture = Picture(detections=seen, features=features)
 
-    labels, descriptors = regions_of(picture, limit=3, features=True)
+    labels, descriptors, rows = regions_of(seen, limit=3)
 
     assert labels == ["person", "cup", "dining room"]
     assert descriptors[1, 6:10].tolist() == [0.25, 0, 0.5, 0.5]
-    assert descriptors[:, DESCRIPTOR_WIDTH:].tolist() == [[0, 1], [2, 3], [0, 1]]
-    assert regions_of(picture, limit=9, features=False).labels == ["person", *labels]
+    assert rows == [0, 1, 0]
+    assert regions_of(seen, limit=9).labels == ["person", *labels]
     assert seen.confident_labels() == ("Person", "person", "dining_room")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
+from msgspec import Struct
 
 from ingest.datasets.records import Question, Reader, find_file
 from ingest.download import RemoteFile, download_zip
@@ -18,7 +18,7 @@ ARCHIVE = RemoteFile(
 FOLDS = range(5)
 
 
-class _Entry(BaseModel):
+class _Entry(Struct):
     """The fields about the supporting fact give the answer away, so they are never read."""
 
     question: str

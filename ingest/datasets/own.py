@@ -79,7 +79,7 @@ def _rows(folder: Path) -> Iterator[Row]:
     if not tables:
         raise KgvqaError(
             f"{folder} has no {' or '.join(SUFFIXES)} file with a header of questions. "
-            f"{_LAYOUT.expected} For a benchmark, the name must be fvqa or okvqa."
+            f"{_LAYOUT.expected} For a benchmark, use its name: see --help."
         )
     stems = {path: path.name.partition(".")[0].lower() for path in tables}
     if len(tables) > 1 and not set(stems.values()) <= _SPLITS.keys():

@@ -1,26 +1,32 @@
 """What every data set is read into."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ingest.photos import photos_in
 from kg.errors import KgvqaError
 
 QuestionId = int | str
+EXTRA = "extra"
+"""The split of further training questions."""
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(kw_only=True, slots=True)
 class Question:
     id: QuestionId
     image: str
     text: str
     answers: list[str]
-    """The references that predictions are scored against."""
+    """The references that predictions are scored against. None are known of a hidden test."""
     written_answers: list[str]
     """The same answers as people wrote them."""
     category: str | None
     splits: list[str]
+    choices: Sequence[str] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    """What the benchmark's metrics need. No model is given it."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -29,6 +35,8 @@ class Reader:
 
     questions: Callable[[Sequence[Path]], list[Question]]
     image_folders: tuple[str, ...]
+    extra: Callable[[Path, Sequence[Question]], list[Question]] | None = None
+    """Reads one file of further questions, given the official ones."""
     download_questions: Callable[[Path], list[Path]] | None = None
     download_images: Callable[[Path, Collection[str]], list[Path]] | None = None
 
@@ -38,12 +46,15 @@ class Reader:
         return {name: files[name] for name in names if name in files}
 
 
-def find_file(folders: Sequence[Path], name: str) -> Path:
-    for folder in folders:
-        for path in (folder / name, folder / f"{name}.gz"):
-            if path.is_file():
-                return path
+def optional_file(folders: Sequence[Path], name: str) -> Path | None:
+    paths = (folder / each for folder in folders for each in (name, f"{name}.gz"))
+    return next((path for path in paths if path.is_file()), None)
+
+
+def find_file(folders: Sequence[Path], name: str, option: str = "--from") -> Path:
+    if path := optional_file(folders, name):
+        return path
     raise KgvqaError(
         f"{name} (or {name}.gz) is not in {folders[0]}. "
-        "Point --from at the folder that holds the official files, unzipped."
+        f"Point {option} at where the official files are, unzipped."
     )

@@ -52,6 +52,8 @@ def ingest_facts(workspace: Workspace, output: Output, file: Path) -> None:
 @click.argument("name")
 @click.option("--from", "folder", type=FOLDER, help="The files; a benchmark's can be downloaded.")
 @click.option("--detections", type=FILE, help="JSON Lines to use in place of the detector.")
+@click.option("--features", type=FILE, multiple=True, help="A TSV file of bottom-up features.")
+@click.option("--extra", type=FILE, multiple=True, help="A file of further training questions.")
 @click.option("--available-only", is_flag=True, help="Go on without missing or damaged images.")
 @workspace_command
 def dataset(
@@ -60,15 +62,19 @@ def dataset(
     name: str,
     folder: Path | None,
     detections: Path | None,
+    features: tuple[Path, ...],
+    extra: tuple[Path, ...],
     available_only: bool,
 ) -> None:
-    """Catalogue a data set: fvqa, okvqa, or your own under any other NAME.
+    """Catalogue a data set: fvqa, okvqa, vqa2, vqacp2, visual7w, or your own under any other NAME.
 
-    Your own is a folder of photos with a table of image, question and answer.
+    Your own is a folder of photos with a table of image, question and answer. --features and
+    --extra may be repeated.
     """
     from kgvqa import ingestion
 
-    summary = ingestion.ingest_dataset(workspace, name, folder, detections, available_only)
+    files = ingestion.Files(folder, detections, features, extra)
+    summary = ingestion.ingest_dataset(workspace, name, files, available_only)
     output.show(summary, views.dataset)
 
 

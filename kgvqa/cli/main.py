@@ -51,8 +51,10 @@ for command in (
     questions.explain,
     questions.serve,
     models.pretrain,
+    models.prepare,
     models.train,
     models.evaluate,
     models.ablate,
+    models.runs,
 ):
     main.add_command(command)

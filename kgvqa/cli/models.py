@@ -2,78 +2,141 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from kgvqa.cli import views
+from kgvqa.cli import score_views, views
 from kgvqa.cli.output import FILE, Output, workspace_command
-from supervqa.settings import ABLATIONS, PRESETS
+from supervqa.settings import ABLATIONS, MAX_PROCESSES, PRESETS, Execution
 
 if TYPE_CHECKING:
+    from kgvqa.plans import Plan
     from kgvqa.workspace import Workspace
 
+Command = Callable[..., None]
+
 dataset_option = click.option(
-    "--dataset", required=True, metavar="NAME", help="fvqa, okvqa, or your own."
+    "--dataset", required=True, metavar="NAME", help="A benchmark, or your own."
 )
-_TRAINING_OPTIONS = (
+split_option = click.option(
+    "--split", metavar="NAME", help="What to score or to answer.  [default: the benchmark's]"
+)
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0)
+_PLAN_OPTIONS = (
     dataset_option,
-    click.option("--model", type=click.Choice(["super"]), default="super", expose_value=False),
+    click.option("--model", default="super", help="super, or your own as FILE.py:CLASS."),
     click.option("--preset", type=click.Choice(sorted(PRESETS)), default="default"),
     click.option("--fold", metavar="N|all", help="FVQA's fold.  [default: 0]"),
     click.option("--set", "changes", multiple=True, metavar="NAME=VALUE", help="Change a setting."),
     click.option(
+        "--knowledge/--no-knowledge",
+        default=None,
+        help="Use the graph.  [default: on, but off for the conventional benchmarks]",
+    ),
+    click.option("--train-on", default="", metavar="A,B", help="Splits, such as train,val."),
+    split_option,
+    click.option(
         "--holdout", is_flag=True, help="To tune: score on a fifth of the training images."
     ),
 )
+_EXECUTION_OPTIONS = (
+    click.option(
+        "--devices", type=click.IntRange(1, MAX_PROCESSES), default=1, help="GPUs, or processes."
+    ),
+    click.option(
+        "--workers",
+        type=click.IntRange(0, MAX_PROCESSES),
+        help="Threads that gather batches.  [default: 4 on a GPU, else 0]",
+    ),
+    click.option("--compile", is_flag=True, help="Use torch.compile, with CUDA graphs on a GPU."),
+)
 
 
-def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_TRAINING_OPTIONS):
+def _with_options(command: Command, options: tuple[Callable[[Command], Command], ...]) -> Command:
+    for option in reversed(options):
         command = option(command)
     return command
 
 
+def takes_plan(command: Command) -> Command:
+    @functools.wraps(command)
+    def run(*arguments: Any, train_on: str, seed: int | None = None, **options: Any) -> None:
+        from kgvqa.tasks import task_named
+
+        names = "dataset", "model", "preset", "fold", "changes", "knowledge", "split", "holdout"
+        chosen = {name: options.pop(name) for name in names}
+        if seed is not None:
+            chosen["changes"] = (f"seed={seed}", *chosen["changes"])
+        # A mistake should not wait for torch to load.
+        task_named(chosen["dataset"]).chosen_folds(chosen["fold"])
+        PRESETS[chosen["preset"]].changed(chosen["changes"])
+
+        from kgvqa.plans import Plan
+
+        plan = Plan(train_on=re.findall(r"[\w-]+", train_on), **chosen)
+        command(*arguments, plan=plan, **options)
+
+    return _with_options(run, _PLAN_OPTIONS)
+
+
+def takes_execution(command: Command) -> Command:
+    @functools.wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        chosen = {name: options.pop(name) for name in ("devices", "workers", "compile")}
+        command(*arguments, execution=Execution(**chosen), **options)
+
+    return _with_options(run, _EXECUTION_OPTIONS)
+
+
 @click.command()
-@training_options
-@click.option("--seed", type=click.IntRange(min=0), default=0)
-@click.option("--init", metavar="RUN", help="Fine-tune this run, in place of a new model.")
 @workspace_command
+@takes_plan
+@seed_option
+@click.option("--init", metavar="RUN", help="Fine-tune this run, in place of a new model.")
+@takes_execution
 def train(
-    workspace: Workspace,
-    output: Output,
-    dataset: str,
-    preset: str,
-    fold: str | None,
-    seed: int,
-    init: str | None,
-    changes: tuple[str, ...],
-    holdout: bool,
+    workspace: Workspace, output: Output, plan: Plan, init: str | None, execution: Execution
 ) -> None:
     """Train a model and score it.
 
     Whatever is missing is fetched and prepared first. Repeat the command to resume.
     """
-    from kgvqa.tasks import task_named
-
-    task = task_named(dataset)
-    folds = task.chosen_folds(fold)
-    changes = (f"seed={seed}", *changes)
-    PRESETS[preset].changed(changes)  # a mistake should not wait for torch to load
-
     from kgvqa import training
 
-    report = training.train(workspace, task, folds, preset, changes, holdout, init)
-    output.show(report, views.report)
+    if report := training.train(workspace, replace(plan, init=init), execution):
+        output.show(report, score_views.report)
+
+
+@click.command()
+@workspace_command
+@takes_plan
+@click.option(
+    "--output",
+    "-o",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A new folder.  [default: one in the workspace]",
+)
+def prepare(workspace: Workspace, output: Output, plan: Plan, folder: Path | None) -> None:
+    """Write a folder to train from on another host, with `python -m supervqa FOLDER`."""
+    from kgvqa import portable
+
+    output.show(portable.prepare(workspace, plan, folder), score_views.prepared)
 
 
 @click.command("eval")
 @dataset_option
 @click.option("--run", metavar="RUN", help="A run's name or folder.")
-@click.option("--predictions", type=FILE, help='A results file: [{"question_id", "answer"}].')
+@click.option("--predictions", type=FILE, help="A results file in the benchmark's layout.")
 @click.option("--fold", metavar="N|all", help="FVQA's fold.  [default: the run's, or 0]")
+@split_option
+@click.option("--model", metavar="FILE.py:CLASS", help="The class of a run of your own model.")
 @workspace_command
 def evaluate(
     workspace: Workspace,
@@ -82,39 +145,44 @@ def evaluate(
     run: str | None,
     predictions: Path | None,
     fold: str | None,
+    split: str | None,
+    model: str | None,
 ) -> None:
-    """Score a run, or anyone's results file."""
+    """Score a run, or anyone's results file.
+
+    For a split without answers, a run's results file is written for submission.
+    """
     from kgvqa.tasks import task_named
 
     task = task_named(dataset)
     if predictions and run is None:
         from kgvqa.scoring import score_file
 
-        report = score_file(workspace, task, predictions, fold)
+        report = score_file(workspace, task, predictions, fold, split)
     elif run is not None and not predictions:
         from kgvqa.evaluation import evaluate_run
+        from kgvqa.plans import Plan
 
-        report = evaluate_run(workspace, task, run, fold)
+        own = Plan(dataset=dataset, model=model).own if model else None
+        report = evaluate_run(workspace, task, run, fold, split, own)
     else:
         raise click.UsageError("Give either --run or --predictions.")
-    output.show(report, views.report)
+    output.show(report, score_views.report)
 
 
 @click.command(epilog=f"The variants are {', '.join(ABLATIONS)}.")
 @click.argument("variants", nargs=-1)
-@training_options
-@click.option("--seeds", type=click.IntRange(min=1), default=3, help="How many, from seed 0.")
 @workspace_command
+@takes_plan
+@click.option("--seeds", type=click.IntRange(min=1), default=3, help="How many, from seed 0.")
+@takes_execution
 def ablate(
     workspace: Workspace,
     output: Output,
+    plan: Plan,
     variants: tuple[str, ...],
-    dataset: str,
-    preset: str,
-    fold: str | None,
     seeds: int,
-    changes: tuple[str, ...],
-    holdout: bool,
+    execution: Execution,
 ) -> None:
     """Train variants of a model, and compare them.
 
@@ -122,12 +190,33 @@ def ablate(
     all the named ones are run. Repeat the command to resume.
     """
     from kgvqa import ablation
+
+    if table := ablation.ablate(workspace, plan, variants, seeds, execution):
+        output.show(table, score_views.ablation)
+
+
+@click.command()
+@click.argument("names", metavar="[RUN]...", nargs=-1)
+@click.option("--dataset", metavar="NAME", help="Only the runs of this data set.")
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw their curves to a PNG, SVG or PDF file.",
+)
+@workspace_command
+def runs(
+    workspace: Workspace,
+    output: Output,
+    names: tuple[str, ...],
+    dataset: str | None,
+    plot: Path | None,
+) -> None:
+    """List the runs, or compare the scores and settings of some."""
+    from kgvqa.comparison import compare
     from kgvqa.tasks import task_named
 
-    task = task_named(dataset)
-    folds = task.chosen_folds(fold)
-    table = ablation.ablate(workspace, task, folds, preset, changes, variants, seeds, holdout)
-    output.show(table, views.ablation)
+    result = compare(workspace, names, dataset and task_named(dataset).name, plot)
+    output.show(result, score_views.runs)
 
 
 @click.command()

@@ -10,7 +10,7 @@ from rich.tree import Tree
 from kgvqa.cli.output import Result
 
 
-def _table(*rows: tuple[str, object], numbers: bool = False) -> Table:
+def grid(*rows: tuple[str, object], numbers: bool = False) -> Table:
     values = Column(justify="right" if numbers else "left", overflow="fold")
     table = Table.grid(Column(style="bold", no_wrap=True), values, padding=(0, 2))
     for name, value in rows:
@@ -18,15 +18,15 @@ def _table(*rows: tuple[str, object], numbers: bool = False) -> Table:
     return table
 
 
-def _graph_size(graph: Result) -> str:
+def graph_size(graph: Result) -> str:
     return f"{graph['concepts']:,} concepts, {graph['edges']:,} edges"
 
 
 def conceptnet(result: Result) -> Group:
     dropped = ((f"dropped: {reason}", count) for reason, count in result["dropped"].items())
     return Group(
-        f"{_graph_size(result)}, from {result['rows']:,} rows",
-        _table(*result["relations"].items(), *dropped, numbers=True),
+        f"{graph_size(result)}, from {result['rows']:,} rows",
+        grid(*result["relations"].items(), *dropped, numbers=True),
     )
 
 
@@ -35,12 +35,12 @@ def loaded_facts(result: Result) -> Group:
     if result["replaced"]:
         line += f", in place of {result['replaced']:,}"
     dropped = ((f"dropped: {why}", count) for why, count in result["dropped"].items() if count)
-    return Group(line, _table(*islice(result["relations"].items(), 30), *dropped, numbers=True))
+    return Group(line, grid(*islice(result["relations"].items(), 30), *dropped, numbers=True))
 
 
 def fact_files(result: Result) -> Table | str:
     rows = [(each["file"], "{facts:,} facts, {path}".format(**each)) for each in result["files"]]
-    return _table(*rows) if rows else "No facts are loaded. Run `kgvqa ingest facts FILE`."
+    return grid(*rows) if rows else "No facts are loaded. Run `kgvqa ingest facts FILE`."
 
 
 def facts(result: Result) -> str:
@@ -66,7 +66,7 @@ def _dataset_line(dataset: Result) -> str:
 
 
 def dataset(result: Result) -> Group:
-    return Group(_dataset_line(result), _table(*result["splits"].items(), numbers=True))
+    return Group(_dataset_line(result), grid(*result["splits"].items(), numbers=True))
 
 
 def _chain(path: Result) -> Text:
@@ -83,7 +83,7 @@ def _id(result: Result) -> list[tuple[str, object]]:
 
 def paths(result: Result) -> Group:
     if "error" in result:
-        return Group(_table(*_id(result), ("Failed", result["error"])))
+        return Group(grid(*_id(result), ("Failed", result["error"])))
     tree = Tree("Paths" if result["paths"] else "No path was found.")
     branches: dict[str, Tree] = {}
     for path in result["paths"]:
@@ -95,16 +95,16 @@ def paths(result: Result) -> Group:
         (title, ", ".join(result[f"{title.lower()}_entities"]) or "none that the graph knows")
         for title in ("Question", "Image")
     )
-    return Group(_table(*_id(result), *entities), tree)
+    return Group(grid(*_id(result), *entities), tree)
 
 
 def answer(result: Result) -> Group:
     rows = _id(result)
     if "error" in result:
-        return Group(_table(*rows, ("Failed", result["error"])))
+        return Group(grid(*rows, ("Failed", result["error"])))
     if result["answer"] is None:
         seen = ", ".join(result["image_entities"]) or "nothing that the graph knows"
-        return Group(_table(*rows), f"I don't know. No fact bears on it. In the picture: {seen}.")
+        return Group(grid(*rows), f"I don't know. No fact bears on it. In the picture: {seen}.")
     others = (f"{each['answer']} ({each['confidence']:.0%})" for each in result["runners_up"])
     facts = (path["text"] + _credit(path["edges"]) for path in result["paths"])
     rows += [
@@ -112,7 +112,7 @@ def answer(result: Result) -> Group:
         ("Because", "\n".join(facts) or "The model learnt it; no fact of the graph says so."),
         ("Or", ", ".join(others) or "nothing else"),
     ]
-    return Group(_table(*rows))
+    return Group(grid(*rows))
 
 
 def explanation(result: Result) -> Group:
@@ -123,62 +123,14 @@ def pretraining(result: Result) -> Group:
     table = Table("Encoder", "Filtered MRR", "Hits@10", box=None)
     for name in ("graph_encoder", "text_only"):
         table.add_row(name.replace("_", " "), *(f"{value:.3f}" for value in result[name].values()))
-    held_out = f"{result['held_out_edges']:,} held-out edges of {_graph_size(result)}"
+    held_out = f"{result['held_out_edges']:,} held-out edges of {graph_size(result)}"
     return Group(held_out, table, f"Encoder: {result['encoder']}")
-
-
-def ablation(result: Result) -> Group:
-    numbers = (Column(title, justify="right") for title in ("Accuracy", "Deviation", "Change"))
-    table = Table("Variant", *numbers, box=None)
-    for row in result["variants"]:
-        deviation = "" if row["deviation"] is None else f"{row['deviation']:.2f}"
-        table.add_row(row["variant"], f"{row['accuracy']:.2f}", deviation, f"{row['change']:+.2f}")
-    facts = _table(
-        ("Data", _data_line(result)),
-        ("Visual input", result["visual_input"]),
-        ("Graph", _graph_size(result["graph"]) if result["graph"] else "not used"),
-        ("Seeds", ", ".join(map(str, result["seeds"]))),
-    )
-    return Group(table, facts)
-
-
-def _data_line(result: Result) -> str:
-    partial = ", partial" if result["partial"] else ""
-    return f"{result['dataset']} {result['split']}, {result['questions']:,} questions{partial}"
 
 
 def serving(result: Result) -> str:
     return "Open {url} in a browser. The API has docs at {url}/docs. Ctrl+C stops it.".format(
         **result
     )
-
-
-def _accuracy(scores: Result) -> str:
-    top3 = f" (top-3 {scores['top3']:.2f})" if scores.get("top3") is not None else ""
-    return f"{scores['accuracy']:.2f}{top3}"
-
-
-def report(result: Result) -> Group:
-    rows: list[tuple[str, object]] = [("Accuracy", _accuracy(result))]
-    if "deviation" in result:
-        rows += [(f"  fold {each['fold']}", _accuracy(each)) for each in result["folds"]]
-        rows.append(("  deviation", result["deviation"]))
-    rows += [(f"  {name}", f"{value:.2f}") for name, value in result.get("categories", {}).items()]
-    rows += [
-        ("Data", _data_line(result)),
-        ("Rule", result["rule"]),
-    ]
-    files = [f"Predictions: {result['predictions']}"]
-    if "run" in result:
-        graph = _graph_size(result["graph"]) if result["graph"] else "not used"
-        rows += [
-            ("Visual input", result["visual_input"]),
-            ("Graph", graph),
-            ("Seed", result["seed"]),
-            ("Calibration error", result["calibration_error"]),
-        ]
-        files.append(f"Run: {result['run']}")
-    return Group(_table(*rows), *files)
 
 
 def status(result: Result) -> Table:
@@ -188,13 +140,13 @@ def status(result: Result) -> Table:
         run["name"] + "".join(f"  {split} {value:.2f}" for split, value in run["accuracy"].items())
         for run in result["runs"]
     )
-    return _table(
+    return grid(
         ("Workspace", result["home"]),
         ("Cache", result["cache"]),
         ("Store", result["store"]),
         (
             "Graph",
-            f"{_graph_size(graph)}, from {graph['source']}"
+            f"{graph_size(graph)}, from {graph['source']}"
             if graph
             else "none; run `kgvqa ingest conceptnet`",
         ),
@@ -206,7 +158,7 @@ def status(result: Result) -> Table:
 
 def demo(result: Result) -> Group:
     parts: list[str | Group] = [
-        f"Starter graph (model-written): {_graph_size(result['graph'])}",
+        f"Starter graph (model-written): {graph_size(result['graph'])}",
         f"Photo: {result['photo']}",
         f"Objects: {', '.join(result['objects'])}",
     ]

@@ -14,7 +14,7 @@ from kgvqa.demo.starter import generated_dataset, starter_graph
 from kgvqa.engine import Engine
 from kgvqa.prepared import Prepared
 from kgvqa.run_inputs import Inputs
-from kgvqa.training import train_run
+from kgvqa.training import Job
 from kgvqa.workspace import Workspace
 from supervqa.metrics import FVQA_RULE
 from supervqa.settings import PRESETS
@@ -47,7 +47,13 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     dataset = generated_dataset(graph)
     settings = PRESETS["default"].changed(SMALL_MODEL)
     prepared = Prepared(workspace, dataset, Inputs.chosen(dataset, settings.model), settings.model)
-    run = train_run(prepared, dataset.questions, FVQA_RULE, settings, "small")
+    run = Job(
+        prepared=prepared,
+        rule=FVQA_RULE,
+        settings=settings,
+        preset="small",
+        questions=dataset.questions,
+    ).trained()
     with Engine(workspace, run=run, cache_texts=True) as engine:
         answers = [engine.ask(question, image=photo).to_json() for question in QUESTIONS]
     command = _command()

@@ -3,29 +3,19 @@
 S is the head's width, and L the A training answers followed by the question's C candidates.
 """
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from supervqa.batch import Batch
 from supervqa.masking import zero_padding
+from supervqa.network import NEVER, Scores
 from supervqa.settings import ModelSettings, Shapes
-from supervqa.super.weighing import NEVER, Voter, Weigher, nearest_votes
+from supervqa.super.weighing import Voter, Weigher, nearest_votes
 
-_STATE_WIDTH = 1024
+STATE_WIDTH = 1024
 # Pretrained vectors enter longer than the network's own, which is the quicker to overfit.
 _TEXT_LENGTH, _FUSED_LENGTH = 10, 3
-
-
-class Scores(NamedTuple):
-    logits_BL: Tensor
-    experts: tuple[Tensor, ...]
-    """The logits that training holds to the targets, each by itself."""
-    support_BP2: Tensor | None = None
-    """What each path adds to its middle concept and to its image entity."""
-    gates_BTMM: Tensor | None = None
 
 
 class ClassifierHead(nn.Module):
@@ -62,6 +52,21 @@ class EvidenceHead(nn.Module):
         return Scores(logits_BL, (weighed_BL, read_BL.masked_fill(is_empty_BL, NEVER)), support_BP2)
 
 
+def reading_layer(settings: ModelSettings, text_width: int, texts: int) -> nn.Module:
+    """Takes what `summary` gives."""
+    return nn.Sequential(
+        nn.Dropout(settings.dropout),
+        nn.Linear(settings.width + texts * text_width, STATE_WIDTH),
+        nn.GELU(),
+        nn.Dropout(min(2 * settings.dropout, 0.5)),
+    )
+
+
+def summary(fused_BD: Tensor, *texts_BE: Tensor) -> Tensor:
+    fused_BD = _FUSED_LENGTH * F.normalize(fused_BD, dim=-1)
+    return torch.cat([fused_BD, _TEXT_LENGTH * torch.cat(texts_BE, -1)], -1)
+
+
 class _Reader(nn.Module):
     """Scores an answer by how well its text fits, and by the label that is nearest to it.
 
@@ -72,34 +77,36 @@ class _Reader(nn.Module):
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__()
         width, text_width = settings.width, shapes.text_width
-        self.state = nn.Sequential(
-            nn.Dropout(settings.dropout),
-            nn.Linear(width + 3 * text_width, _STATE_WIDTH),
-            nn.GELU(),
-            nn.Dropout(min(2 * settings.dropout, 0.5)),
-        )
-        self.classify = nn.Linear(_STATE_WIDTH, shapes.frequent_answers, bias=False)
-        self.describe = nn.Linear(_STATE_WIDTH, text_width + 1)
-        self.from_memory = nn.Linear(width, Voter.WIDTH, bias=False)
-        self.from_state = nn.Linear(_STATE_WIDTH, Voter.WIDTH, bias=False)
-        self.regions = Voter(shapes.region_width - text_width + 2)
+        self.state = reading_layer(settings, text_width, texts=3)
+        self.classify = nn.Linear(STATE_WIDTH, shapes.frequent_answers, bias=False)
+        self.describe = nn.Linear(STATE_WIDTH, text_width + 1)
+        self.labelled = shapes.labelled_regions
+        if self.labelled:
+            self.from_memory = nn.Linear(width, Voter.WIDTH, bias=False)
+            self.from_state = nn.Linear(STATE_WIDTH, Voter.WIDTH, bias=False)
+            self.regions = Voter(shapes.region_width - text_width + 2)
 
     def forward(
         self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch, answers_AE: Tensor
     ) -> Tensor:
         assert batch.evidence
         question_BE, real_BN = batch.question_BE, batch.real_regions_BN
+        candidates_BCE = batch.evidence.candidates_BCE
         A, E = answers_AE.shape
-        regions_BNF = zero_padding(batch.regions_BNF, real_BN)
-        labels_BNE = regions_BNF[..., :E]
-        texts = question_BE, batch.evidence.topic_BE, F.normalize(labels_BNE.sum(1), dim=-1)
-        summaries = (
-            _FUSED_LENGTH * F.normalize(fused_BD, dim=-1),
-            _TEXT_LENGTH * torch.cat(texts, -1),
-        )
-        state_BS = self.state(torch.cat(summaries, -1))
+        if self.labelled:
+            regions_BNF = zero_padding(batch.regions_BNF, real_BN)
+            labels_BNE = regions_BNF[..., :E]
+        else:
+            labels_BNE = zero_padding(candidates_BCE, batch.evidence.seen_BC)
+        gist_BE = F.normalize(labels_BNE.sum(1), dim=-1)
+        state_BS = self.state(summary(fused_BD, question_BE, batch.evidence.topic_BE, gist_BE))
         described_BE, echo_B1 = self.describe(state_BS).split(E, -1)
         expected_BE = described_BE + echo_B1 * question_BE
+        classified_BA = F.pad(self.classify(state_BS), (0, A - self.classify.out_features))
+        fits_BC = (candidates_BCE @ expected_BE[..., None])[..., 0]
+        read_BL = torch.cat([expected_BE @ answers_AE.T + classified_BA, fits_BC], 1)
+        if not self.labelled:
+            return read_BL
 
         probes_BE2 = 2 * torch.stack([question_BE, F.normalize(expected_BE, dim=-1)], -1)
         memory_BND = F.layer_norm(zero_padding(memory_BND, real_BN), memory_BND.shape[-1:])
@@ -107,10 +114,5 @@ class _Reader(nn.Module):
             torch.cat([regions_BNF[..., E:], labels_BNE @ probes_BE2], -1),
             self.from_memory(memory_BND) + self.from_state(state_BS)[:, None],
         )
-        candidates_BCE = batch.evidence.candidates_BCE
         products = labels_BNE @ answers_AE.T, labels_BNE @ candidates_BCE.mT
-        near_BL = torch.cat([nearest_votes(each, votes_BN2) for each in products], 1)
-
-        classified_BA = F.pad(self.classify(state_BS), (0, A - self.classify.out_features))
-        fits_BC = (candidates_BCE @ expected_BE[..., None])[..., 0]
-        return torch.cat([expected_BE @ answers_AE.T + classified_BA, fits_BC], 1) + near_BL
+        return read_BL + torch.cat([nearest_votes(each, votes_BN2) for each in products], 1)

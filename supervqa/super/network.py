@@ -3,23 +3,29 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from supervqa.batch import Batch
 from supervqa.examples import Examples, Targets
 from supervqa.linear import Projection
 from supervqa.masking import mean_weights, zero_padding
+from supervqa.network import Network, Scores
 from supervqa.settings import ModelSettings, Shapes
-from supervqa.super.heads import ClassifierHead, EvidenceHead, Scores
+from supervqa.super.choices import ChoiceHead, WeighedChoiceHead
+from supervqa.super.heads import ClassifierHead, EvidenceHead
 from supervqa.super.layer import SuperLayer
 from supervqa.super.question import QuestionEncoder
 
+_OPEN_HEADS = ClassifierHead, EvidenceHead
+_CHOICE_HEADS = ChoiceHead, WeighedChoiceHead
 
-class Super(nn.Module):
+
+class Super(Network):
+    KIND = "super"
+
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
-        super().__init__()
+        super().__init__(shapes)
         self.text_width = shapes.text_width
-        self._shapes = shapes
         self.dropout = nn.Dropout(settings.dropout)
         self.regions = Projection(shapes.region_width, settings.width)
         self.question = QuestionEncoder(settings, shapes.text_width)
@@ -28,11 +34,11 @@ class Super(nn.Module):
         self.layer = SuperLayer(settings) if settings.iterations else None
         self.from_memory = Projection(settings.width, settings.width)
         self.from_question = Projection(settings.width, settings.width)
-        head = EvidenceHead if settings.answer_head == "evidence" else ClassifierHead
-        self.head = head(settings, shapes)
+        plain, weighed = _CHOICE_HEADS if shapes.choices else _OPEN_HEADS
+        self.head = (weighed if settings.answer_head == "evidence" else plain)(settings, shapes)
         # Text vectors have unit length, and layers are initialised for inputs of unit variance.
         scale_F = torch.ones(shapes.region_width)
-        scale_F[: shapes.text_width] = shapes.text_width**0.5
+        scale_F[: shapes.text_width * shapes.labelled_regions] = shapes.text_width**0.5
         self.region_scale_F = nn.Buffer(scale_F, persistent=False)
 
     @property
@@ -44,14 +50,13 @@ class Super(nn.Module):
         return replace(self._shapes, precedents=count, answers_each=each)
 
     def remember(self, examples: Examples, targets: Targets) -> None:
-        """Give the head what it keeps of the training data."""
         if isinstance(self.head, EvidenceHead):
             self.head.answers_AE.copy_(targets.answers_AE)
             self.head.weigher.precedents.remember(examples, targets)
 
-    def forward(self, batch: Batch) -> Tensor:
-        """Return a logit for each of the A answers, and with evidence, for C candidates more."""
-        return self.scores(batch).logits_BL
+    def compile_core(self) -> None:
+        if self.layer:
+            self.layer.compile(mode="reduce-overhead")
 
     def scores(self, batch: Batch) -> Scores:
         real_BN, real_BK = batch.real_regions_BN, batch.real_paths_BK

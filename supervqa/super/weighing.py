@@ -9,11 +9,9 @@ from torch.nn import functional as F
 
 from supervqa.batch import Batch, Evidence
 from supervqa.masking import zero_padding
+from supervqa.network import NEVER
 from supervqa.settings import ModelSettings, Shapes
 from supervqa.super.precedents import Precedents
-
-NEVER = -1e4
-"""The logit of a place that no answer has."""
 
 _MOST_SEEN = 32
 _RELATION_KINDS = 48

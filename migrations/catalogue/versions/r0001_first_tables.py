@@ -27,6 +27,7 @@ def upgrade() -> None:
         _key("name"),
         *_required(sa.Text, "version", "visual_source"),
         sa.Column("extractor", sa.Text),
+        sa.Column("feature_store", sa.JSON),
         *_required(sa.Integer, "questions", "images", "missing_images"),
         _created(),
     )
@@ -35,20 +36,20 @@ def upgrade() -> None:
         _key("dataset", sa.ForeignKey("datasets.name")),
         sa.Column("position", sa.Integer, primary_key=True),
         *_required(sa.Text, "image", "text"),
-        *_required(sa.JSON, "id", "answers", "written_answers", "splits"),
+        *_required(sa.JSON, "id", "answers", "written_answers", "splits", "choices", "details"),
         sa.Column("category", sa.Text),
     )
     op.create_table(
         "pictures",
         _key("dataset", sa.ForeignKey("datasets.name")),
         _key("name"),
-        *_required(sa.JSON, "detections"),
-        sa.Column("features", sa.LargeBinary),
+        *_required(sa.Text, "detections"),
+        *_required(sa.Integer, "first_row", "rows"),
     )
     op.create_table(
         "runs",
         _key("name"),
-        *_required(sa.Text, "dataset"),
+        *_required(sa.Text, "dataset", "model"),
         *_required(sa.JSON, "folds", "settings"),
         _created(),
     )

@@ -1,0 +1,99 @@
+"""The JSON of the commands that train and score, laid out for people."""
+
+import shlex
+
+from rich.console import Group
+from rich.table import Column, Table
+
+from kgvqa.cli.output import Result
+from kgvqa.cli.views import graph_size, grid
+
+
+def _data_line(result: Result) -> str:
+    partial = ", partial" if result["partial"] else ""
+    return f"{result['dataset']} {result['split']}, {result['questions']:,} questions{partial}"
+
+
+def _inputs(result: Result) -> list[tuple[str, object]]:
+    graph = graph_size(result["graph"]) if result["graph"] else "not used"
+    return [("Visual input", result["visual_input"]), ("Graph", graph)]
+
+
+def _accuracy(scores: Result) -> str:
+    if scores["accuracy"] is None:
+        return "not known here: there are no answers to score against"
+    top3 = f" (top-3 {scores['top3']:.2f})" if scores.get("top3") is not None else ""
+    return f"{scores['accuracy']:.2f}{top3}"
+
+
+def report(result: Result) -> Group:
+    rows: list[tuple[str, object]] = [("Accuracy", _accuracy(result))]
+    if "deviation" in result:
+        rows += [(f"  fold {each['fold']}", _accuracy(each)) for each in result["folds"]]
+        rows.append(("  deviation", result["deviation"]))
+    rows += [(f"  {name}", f"{value:.2f}") for name, value in result.get("categories", {}).items()]
+    if "question_types" in result:
+        rows.append(("Question types", f"{len(result['question_types'])}, which --json shows"))
+    if result["split"]:
+        rows += [("Data", _data_line(result)), ("Rule", result["rule"])]
+    if "run" in result:
+        rows += [*_inputs(result), ("Seed", result["seed"])]
+    if "calibration_error" in result:
+        rows.append(("Calibration error", result["calibration_error"]))
+    files = (
+        f"{name.title()}: {result[name]}" for name in ("predictions", "run") if result.get(name)
+    )
+    return Group(grid(*rows), *files)
+
+
+def ablation(result: Result) -> Group:
+    numbers = (Column(title, justify="right") for title in ("Accuracy", "Deviation", "Change"))
+    table = Table("Variant", *numbers, box=None)
+    for row in result["variants"]:
+        deviation = "" if row["deviation"] is None else f"{row['deviation']:.2f}"
+        table.add_row(row["variant"], f"{row['accuracy']:.2f}", deviation, f"{row['change']:+.2f}")
+    seeds = ", ".join(map(str, result["seeds"]))
+    return Group(table, grid(("Data", _data_line(result)), *_inputs(result), ("Seeds", seeds)))
+
+
+def prepared(result: Result) -> str:
+    scored = ", and {questions:,} of {split}".format(**result) if result["split"] else ""
+    return (
+        f"{result['training_questions']:,} training questions{scored}, "
+        f"in {result['bytes'] / 1e6:,.1f} MB. To train on them:\n"
+        f"  python -m supervqa {shlex.quote(result['folder'])}"
+    )
+
+
+def runs(result: Result) -> Group:
+    if not result["runs"]:
+        return Group("There are no runs. Train one with `kgvqa train --dataset NAME`.")
+    table = _comparison(result) if result["compared"] else _listing(result)
+    return Group(table, *([f"Plot: {result['plot']}"] if "plot" in result else []))
+
+
+def _listing(result: Result) -> Table:
+    table = Table(Column("Run", overflow="fold"), "Model", "Accuracy", box=None)
+    for run in result["runs"]:
+        scores = (f"{value:.2f} on {split}" for split, value in run["accuracy"].items())
+        table.add_row(run["name"], run["model"], "\n".join(scores) or "not scored")
+    return table
+
+
+def _comparison(result: Result) -> Table:
+    columns = []
+    for run in result["runs"]:
+        cells = {"data set": run["dataset"], "model": run["model"]}
+        for split, scores in run["scores"].items():
+            cells[f"{split}{', partial' if scores['partial'] else ''}"] = _accuracy(scores)
+            for name, value in scores.get("categories", {}).items():
+                cells[f"  {split}: {name}"] = f"{value:.2f}"
+            cells["visual input"] = scores["visual_input"]
+        if run["curves"]:
+            cells["last loss"] = ", ".join(f"{curve[-1]['loss']:.3f}" for curve in run["curves"])
+        shown = result["differing"] if len(result["runs"]) > 1 else run["settings"]
+        columns.append(cells | {name: str(run["settings"].get(name, "")) for name in shown})
+    table = Table("", *(Column(run["name"], overflow="fold") for run in result["runs"]), box=None)
+    for name in dict.fromkeys(name for cells in columns for name in cells):
+        table.add_row(name, *(cells.get(name, "") for cells in columns))
+    return table

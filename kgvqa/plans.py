@@ -1,0 +1,103 @@
+"""What a user asks to have trained, and the settings that follow from it and from the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from kg.errors import KgvqaError
+from kgvqa.dataset import Dataset
+from kgvqa.runs import model_folders
+from kgvqa.tasks import Fold, Task
+from kgvqa.workspace import Workspace
+from supervqa.own import OwnModule, own_module
+from supervqa.run import Run
+from supervqa.settings import PRESETS, ModelSettings, Settings
+
+_FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
+_FINE_TUNING_PACE = 0.3
+_MOST_REGIONS = 100
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Plan:
+    """The options of `kgvqa train`, as plain values that can be sent to other processes."""
+
+    dataset: str
+    model: str | OwnModule = "super"
+    preset: str = "default"
+    fold: str | None = None
+    changes: Sequence[str] = ()
+    """Texts such as "width=128"."""
+    knowledge: bool | None = None
+    train_on: Sequence[str] = ()
+    split: str | None = None
+    holdout: bool = False
+    init: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise KgvqaError(f"The preset must be {' or '.join(PRESETS)}, not {self.preset!r}.")
+
+    @property
+    def own(self) -> OwnModule | None:
+        is_ours = isinstance(self.model, str) and self.model.lower() == "super"
+        return None if is_ours else own_module(self.model)
+
+
+class Parent(NamedTuple):
+    """The run that training starts from."""
+
+    folder: Path
+    run: Run
+
+
+def settings_of(
+    plan: Plan, task: Task, dataset: Dataset, questions: int, parent: Run | None
+) -> Settings:
+    """The preset, with the parent's model or one that suits the data, and the user's changes."""
+    preset = PRESETS[plan.preset]
+    model, training = preset.model, preset.training
+    if plan.preset == "default":
+        fitting = max(_SMALLEST_BATCH, questions // _FEWEST_STEPS_PER_EPOCH)
+        training = replace(training, batch_size=min(training.batch_size, fitting))
+    if parent:
+        rate, loss = _FINE_TUNING_PACE * training.learning_rate, parent.settings.training.loss
+        model, training = parent.settings.model, replace(training, learning_rate=rate, loss=loss)
+    elif dataset.pictures.source == "features":
+        most = max(entry.rows for entry in dataset.pictures.entries.values())
+        model = replace(model, regions=min(most, _MOST_REGIONS))
+    if not _uses_knowledge(plan, task, parent):
+        model = replace(model, paths=0)
+    elif not model.paths:
+        model = replace(model, paths=ModelSettings().paths)
+    settings = Settings(model=model, training=training).changed(plan.changes)
+    # An own model scores the training answers, so no candidates are gathered for it.
+    return settings.changed(["answer_head=classifier"]) if plan.own else settings
+
+
+def _uses_knowledge(plan: Plan, task: Task, parent: Run | None) -> bool:
+    if plan.knowledge is not None:
+        return plan.knowledge
+    if any(change.lower().replace(" ", "") == "knowledge=true" for change in plan.changes):
+        return True
+    return parent.settings.model.paths > 0 if parent else task.knowledge
+
+
+def parent_of(workspace: Workspace, plan: Plan, task: Task, fold: Fold) -> Parent | None:
+    """Of the models of the run in `--init`, one that has not seen what will be scored."""
+    if plan.init is None:
+        return None
+    if plan.own:
+        raise KgvqaError("--init does not work with an own model. Load its weights in __init__.")
+    for folder in model_folders(workspace, plan.init)[1]:
+        run = Run.load(folder)
+        earlier = run.origin["trained_on"]
+        same = [each for each in earlier if each["dataset"] == task.name]
+        is_fair = all(e["fold"] == fold and (e["holdout"] or not plan.holdout) for e in same)
+        if is_fair and not any(each["dataset"] in task.overlaps for each in earlier):
+            return Parent(folder, run)
+    raise KgvqaError(
+        f"{plan.init} was trained on questions of {task.name} that this run would be scored on. "
+        "Start from a run with the same --fold and --holdout, or from another data set's."
+    )

@@ -1,0 +1,52 @@
+"""`kgvqa prepare`: a folder that `python -m supervqa` trains from, on any host."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from kg.errors import KgvqaError
+from kg.files import staged
+from kgvqa.evaluation import run_facts
+from kgvqa.plans import Plan
+from kgvqa.tasks import task_named
+from kgvqa.training import jobs_of
+from kgvqa.workspace import Workspace
+from retrieval.cache import digest
+
+_STAMP = "key.txt"
+
+
+def prepare(workspace: Workspace, plan: Plan, folder: Path | None) -> dict[str, Any]:
+    task = task_named(plan.dataset)
+    if len(task.chosen_folds(plan.fold)) > 1:
+        raise KgvqaError("A prepared folder holds one fold. Give --fold a number.")
+    [job] = jobs_of(workspace, plan)
+    scored = job.scored
+    key = digest(job.key, job.settings.to_json(), scored and scored.split, bool(job.own))
+    folder = (folder or workspace.home / "prepared" / f"{job.label}-{key[:8]}").resolve()
+    with FileLock(workspace.cache / "prepared" / f"{digest(str(folder))}.lock"):
+        if not folder.exists() or not any(folder.iterdir()):
+            course = job.course()
+            facts = {
+                "dataset": task.name,
+                "split": scored and scored.split,
+                "rule": task.rule.name,
+                "partial": bool(scored and scored.partial),
+                **run_facts(job.prepared),
+            }
+            about = {"name": job.label, "key": job.key, "layout": task.layout, "facts": facts}
+            exam = scored and job.lessons.exam(scored.questions, course.lesson.vocabulary)
+            with staged(folder) as staging:
+                replace(course, exam=exam, about=about | {"own_model": bool(job.own)}).save(staging)
+                (staging / _STAMP).write_text(key)
+        elif not (folder / _STAMP).exists() or (folder / _STAMP).read_text() != key:
+            raise KgvqaError(f"{folder} holds something else. Give --output a new folder.")
+    return {
+        "folder": str(folder),
+        "bytes": sum(path.stat().st_size for path in folder.iterdir() if path.is_file()),
+        "training_questions": len(job.questions),
+        "split": scored and scored.split,
+        "questions": len(scored.questions) if scored else 0,
+    }

@@ -1,0 +1,47 @@
+"""What training and prediction ask of any model."""
+
+from typing import ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from supervqa.batch import Batch
+from supervqa.examples import Examples, Targets
+from supervqa.settings import Shapes
+
+NEVER = -1e4
+"""The logit of a place that no answer has."""
+
+
+class Scores(NamedTuple):
+    logits_BL: Tensor
+    experts: tuple[Tensor, ...]
+    """The logits that training holds to the targets, each by itself."""
+    support_BP2: Tensor | None = None
+    """What each path adds to its middle concept and to its image entity."""
+    gates_BTMM: Tensor | None = None
+
+
+class Network(nn.Module):
+    KIND: ClassVar[str]
+
+    def __init__(self, shapes: Shapes) -> None:
+        super().__init__()
+        self._shapes = shapes
+
+    @property
+    def shapes(self) -> Shapes:
+        return self._shapes
+
+    def remember(self, examples: Examples, targets: Targets) -> None:
+        """Take what the model keeps of its training data, besides weights."""
+
+    def compile_core(self) -> None:
+        """Compile the part that launches most of a step's kernels, into CUDA graphs on a GPU."""
+        raise NotImplementedError
+
+    def scores(self, batch: Batch) -> Scores:
+        raise NotImplementedError
+
+    def forward(self, batch: Batch) -> Tensor:
+        """A logit for each of the A answers and any candidates, or for each choice."""
+        return self.scores(batch).logits_BL
