@@ -20,7 +20,8 @@ from supervqa.examples import Examples, Targets
 from supervqa.features import writing_store
 from supervqa.hardware import best_device
 from supervqa.models import untrained
-from supervqa.settings import PRESETS, Execution
+from supervqa.presets import PRESETS
+from supervqa.settings import Execution
 from supervqa.training import fit, precision_of
 
 REGION_WIDTH, TEXT_WIDTH, TEXTS, QUESTIONS_EACH = 2048, 384, 10_000, 5

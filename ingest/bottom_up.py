@@ -18,7 +18,8 @@ from kg.errors import KgvqaError
 
 MAX_BOXES = 1000
 MAX_ROW_BYTES = 2**26
-OBJECT_NAMES = "objects_vocab.txt"
+_CLASS_NAMES = "objects_vocab.txt", "attributes_vocab.txt"
+_SURE_ATTRIBUTE = 0.2
 
 _OFFICIAL = "image_id image_w image_h num_boxes boxes features"
 _LXMERT = (
@@ -48,7 +49,7 @@ def read_features(paths: Sequence[Path], images: Collection[str]) -> Iterator[Re
         wanted[_key(image)].append(image)
     width = None
     for path in paths:
-        names = _names(path.with_name(OBJECT_NAMES))
+        names, attributes = (_names(path.with_name(name)) for name in _CLASS_NAMES)
         for place, row in _rows(path):
             image, *namesakes = wanted.pop(_key(row["image_id"].decode(errors="replace")), [""])
             if namesakes:
@@ -56,7 +57,7 @@ def read_features(paths: Sequence[Path], images: Collection[str]) -> Iterator[Re
             if not image:
                 continue
             try:
-                regions = _decoded(image, row, names)
+                regions = _decoded(image, row, names, attributes)
             except (ValueError, IndexError) as error:
                 raise KgvqaError(
                     f"{place} is cut short or damaged ({str(error).splitlines()[0]}). "
@@ -97,7 +98,9 @@ def _array(cell: bytes, dtype: str) -> NDArray[Any]:
     return np.frombuffer(pybase64.b64decode(text, validate=True), dtype)
 
 
-def _decoded(image: str, row: dict[str, bytes], names: Sequence[str]) -> Regions:
+def _decoded(
+    image: str, row: dict[str, bytes], names: Sequence[str], attributes: Sequence[str]
+) -> Regions:
     count = int(row["num_boxes"])
     if not 1 <= count <= MAX_BOXES:
         raise ValueError(f"it has {count} boxes, and must have from 1 to {MAX_BOXES}")
@@ -112,6 +115,10 @@ def _decoded(image: str, row: dict[str, bytes], names: Sequence[str]) -> Regions
             DetectedObject(label=names[number], score=round(score, 3), box=tuple(map(round, box)))
             for number, score, box in zip(*(each.tolist() for each in columns), strict=True)
         ]
+        if attributes:
+            columns_2X = _array(row["attrs_id"], "<i8"), _array(row["attrs_conf"], "<f4")
+            for each, number, score in zip(objects, *columns_2X, strict=True):
+                each.attributes = [attributes[number]] if score >= _SURE_ATTRIBUTE else ()
     sides = {"width": float(row["image_w"]), "height": float(row["image_h"])}
     seen = Detections.model_validate({"objects": objects, **sides})
     return Regions(image, seen, features_XF.astype(np.float16))

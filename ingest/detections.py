@@ -1,6 +1,6 @@
 """What is seen in a picture, from the detector or from a user's JSON Lines file."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Self
@@ -16,9 +16,11 @@ CONFIDENT_OBJECT = 0.5
 CONFIDENT_SCENE = 0.2
 
 LONGEST_SIDE = 640
-MIN_SCORE = 0.3
-MAX_OBJECTS = 35
-EXTRACTOR_SETTINGS = f"{LONGEST_SIDE} px, top {MAX_OBJECTS} objects from score {MIN_SCORE}"
+MIN_DETECTED, MAX_DETECTIONS = 0.2, 50
+"""What a scene graph is made from."""
+MIN_SCORE, MAX_OBJECTS = 0.3, 35
+"""What all else is given of those."""
+EXTRACTOR_SETTINGS = f"{LONGEST_SIDE} px, top {MAX_DETECTIONS} objects from score {MIN_DETECTED}"
 """Recorded with all that is extracted from pixels."""
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
@@ -37,6 +39,7 @@ class DetectedObject(BaseModel):
     label: Label
     score: Score | None = None
     box: Box | None = None
+    attributes: Sequence[Label] = ()
 
 
 class Detections(BaseModel):
@@ -82,6 +85,13 @@ class Detections(BaseModel):
         return tuple(dict.fromkeys(labels))
 
 
+class SceneGraph(Detections):
+    """What people have labelled in a picture."""
+
+    relations: list[tuple[int, Label, int]]
+    """From one object to another, by their numbers."""
+
+
 class Picture(BaseModel):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -95,6 +105,13 @@ class Picture(BaseModel):
     def feature_rows(self) -> NDArray[np.float16]:
         rows = 1 + len(self.detections.boxes)
         return np.frombuffer(self.features or b"", np.float16).reshape(rows, -1)
+
+    def surer(self) -> Self:
+        """From pixels: without the detector's last and faintest objects."""
+        objects = [o for o in self.detections.objects if (o.score or 0) >= MIN_SCORE][:MAX_OBJECTS]
+        detections = self.detections.model_copy(update={"objects": objects})
+        features = self.feature_rows[: 1 + len(objects)].tobytes()
+        return self.model_copy(update={"detections": detections, "features": features})
 
 
 class _Line(Detections):

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from ingest.detections import LONGEST_SIDE, MAX_OBJECTS, MIN_SCORE, DetectedObject, Detections
+from ingest.detections import LONGEST_SIDE, MAX_DETECTIONS, MIN_DETECTED, DetectedObject, Detections
 from ingest.photos import Pixels
 
 _STRIDE = 32
@@ -53,12 +53,12 @@ class Detector:
             outputs = self._model(**inputs)
         outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
         results = self._processor.post_process_object_detection(
-            outputs, threshold=MIN_SCORE, target_sizes=[photo.size[::-1] for photo in photos]
+            outputs, threshold=MIN_DETECTED, target_sizes=[photo.size[::-1] for photo in photos]
         )
         return [self._named(each, photo.size) for each, photo in zip(results, photos, strict=True)]
 
     def _named(self, found: dict[str, Tensor], size: tuple[int, int]) -> Detections:
-        best = found["scores"].argsort(descending=True, stable=True)[:MAX_OBJECTS]
+        best = found["scores"].argsort(descending=True, stable=True)[:MAX_DETECTIONS]
         boxes_N4 = found["boxes"][best].cpu().round().clamp(min=0).minimum(torch.tensor(size * 2))
         names = self._model.config.id2label
         objects = [

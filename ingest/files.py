@@ -15,6 +15,7 @@ from kg.errors import KgvqaError
 T = TypeVar("T")
 
 MAX_TEXT_BYTES = 2**30
+MAX_JSON_BYTES = 2**31
 
 
 @contextmanager
@@ -32,11 +33,13 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     with open_bytes(path) as stream:
-        content = stream.read(MAX_TEXT_BYTES + 1)
-    if len(content) > MAX_TEXT_BYTES:
-        raise KgvqaError(f"{path} holds more than 1 GiB of text. Use a smaller file.")
+        content = stream.read(limit + 1)
+    if len(content) > limit:
+        raise KgvqaError(
+            f"{path} holds more than {limit // 2**30} GiB of text. Use a smaller file."
+        )
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -50,7 +53,7 @@ def read_json(path: Path, shape: UnionType, layout: str) -> Any: ...
 def read_json(path: Path, shape: Any, layout: str) -> Any:
     """Parse a file as `shape`, and keep nothing else of it. `layout` says what was expected."""
     try:
-        return msgspec.json.decode(read_text(path), type=shape)
+        return msgspec.json.decode(read_text(path, MAX_JSON_BYTES), type=shape)
     except (msgspec.DecodeError, RecursionError) as error:
         raise KgvqaError(f"{path}: {error}. Expected {layout}.") from error
 

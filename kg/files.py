@@ -2,9 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock
 
 
 @contextmanager
@@ -21,6 +23,15 @@ def staged(target: Path) -> Iterator[Path]:
         staging.rename(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def made_once(folder: Path, write: Callable[[Path], object]) -> Path:
+    """`folder`, which `write` fills unless it is there. Others who want it meanwhile wait."""
+    with FileLock(folder.with_name(f"{folder.name}.lock")):
+        if not folder.exists():
+            with staged(folder) as staging:
+                write(staging)
+    return folder
 
 
 def replace_text(target: Path, text: str) -> None:

@@ -10,20 +10,24 @@ from kgvqa.console import say
 from kgvqa.plans import Plan
 from kgvqa.training import train
 from kgvqa.workspace import Workspace
-from supervqa.settings import ABLATIONS, PRESETS, Execution
+from supervqa.presets import ablations_of, is_machine, preset_of
+from supervqa.settings import Execution
 
 
 def ablate(
     workspace: Workspace, plan: Plan, variants: Sequence[str], seeds: int, execution: Execution
 ) -> dict[str, Any] | None:
     """The table. Of the processes that `torchrun` starts, only the first gets it."""
-    preset = plan.preset
+    preset, named = plan.preset, ablations_of(plan.model)
     changes: dict[str, list[str]] = {"full": []}
-    changes |= {name: _changes(name) for name in variants or ABLATIONS}
-    # Calibration trains a second model, and changes no answer.
-    models = {name: [*plan.changes, *each, "calibrate=false"] for name, each in changes.items()}
+    changes |= {name: _changes(name, named) for name in variants or named}
+    # SUPER's calibration trains a second model, and changes no answer.
+    common = [*plan.changes, *([] if is_machine(plan.model) else ["calibrate=false"])]
+    models = {name: [*common, *each] for name, each in changes.items()}
     for model in models.values():
-        PRESETS[preset].changed(model)  # a mistake in the last should not wait for the others
+        preset_of(plan.model, preset).changed(
+            model
+        )  # a mistake in the last should not wait for the others
     rows: list[dict[str, Any]] = []
     for name, model in models.items():
         reports = []
@@ -55,12 +59,12 @@ def ablate(
     )
 
 
-def _changes(variant: str) -> list[str]:
+def _changes(variant: str, named: dict[str, str]) -> list[str]:
     if "=" in variant:
         return variant.split(",")
-    if (name := variant.lower().replace("_", "-")) not in ABLATIONS:
+    if (name := variant.lower().replace("_", "-")) not in named:
         raise KgvqaError(
             f"There is no variant {variant!r}. Give settings such as iterations=2, "
-            f"or one of: {', '.join(ABLATIONS)}."
+            f"or one of: {', '.join(named)}."
         )
-    return [ABLATIONS[name]]
+    return [named[name]]

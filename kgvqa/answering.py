@@ -39,6 +39,19 @@ class Seen(NamedTuple):
 Gates = list[list[list[float]]]
 
 
+class Step(NamedTuple):
+    """One step of a state machine."""
+
+    words: list[tuple[str, float]]
+    """The question's words, with the attention on each."""
+    objects: list[float]
+    """The probability on each of the answer's objects, after the step."""
+
+    def to_json(self) -> dict[str, Any]:
+        words = [{"word": word, "weight": weight} for word, weight in self.words]
+        return {"words": words, "objects": self.objects}
+
+
 class Answer(NamedTuple):
     """`answer` is None where nothing that was found bears on the question."""
 
@@ -51,12 +64,15 @@ class Answer(NamedTuple):
     objects: list[Seen]
     gates: Gates | None
     """With a run: in each of SUPER's iterations, the gate from each module to each."""
+    traversal: list[Step] | None = None
 
     def to_json(self) -> dict[str, Any]:
+        steps = self.traversal
         return {name: value for name, value in self._asdict().items() if name != "gates"} | {
             "objects": [each.to_json() for each in self.objects],
             "paths": [path.to_json() for path in self.paths],
             "runners_up": [guess._asdict() for guess in self.runners_up],
+            "traversal": None if steps is None else [step.to_json() for step in steps],
         }
 
 

@@ -4,7 +4,7 @@ from kg.errors import KgvqaError, UnavailableError
 from kg.neo4j.server import Neo4jServer
 from kg.paths import Edge, GraphPath
 from kg.store import GraphInfo
-from kgvqa.answering import Answer, Guess, Seen
+from kgvqa.answering import Answer, Guess, Seen, Step
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
 from kgvqa.workspace import Workspace
@@ -24,6 +24,7 @@ __all__ = [
     "Request",
     "Retrieved",
     "Seen",
+    "Step",
     "UnavailableError",
     "Workspace",
 ]

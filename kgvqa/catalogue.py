@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from ingest.datasets.records import Question
 from kgvqa import schema
 from kgvqa.database import transaction
-from kgvqa.dataset import Dataset, Entry, Pictures
+from kgvqa.dataset import Dataset, Entry, Gold, Pictures
 from kgvqa.workspace import Workspace
 from supervqa.features import FeatureStore
 
@@ -40,33 +40,46 @@ def save_dataset(workspace: Workspace, dataset: Dataset) -> Row:
         {"dataset": name, "position": n} | {f: getattr(question, f) for f in _QUESTION_FIELDS}
         for n, question in enumerate(dataset.questions)
     )
-    pictures = ({"dataset": name, "name": n, **e._asdict()} for n, e in seen.entries.items())
-    parts = {schema.questions.c.dataset: questions, schema.pictures.c.dataset: pictures}
+
+    def rows(records: Mapping[str, Entry | Gold]) -> Iterator[Row]:
+        return ({"dataset": name, "name": n, **each._asdict()} for n, each in records.items())
+
+    parts = {
+        schema.questions.c.dataset: questions,
+        schema.pictures.c.dataset: rows({} if seen.source == "graphs" else seen.entries),
+        schema.scene_graphs.c.dataset: rows(dataset.graphs),
+    }
     _replace(workspace, schema.datasets.c.name, summary, parts)
     return summary
 
 
 def load_dataset(workspace: Workspace, name: str) -> Dataset | None:
-    datasets, questions, pictures = schema.datasets, schema.questions, schema.pictures
+    datasets, questions = schema.datasets, schema.questions
     with transaction(workspace) as connection:
         summary = connection.execute(sa.select(datasets).filter_by(name=name)).first()
         if summary is None:
             return None
         asked = sa.select(*(questions.c[field] for field in _QUESTION_FIELDS))
         asked = asked.filter_by(dataset=name).order_by(questions.c.position)
-        seen = sa.select(*(pictures.c[field] for field in ("name", *Entry._fields)))
-        rows = connection.execute(seen.filter_by(dataset=name))
-        store = summary.feature_store
+
+        def records(table: sa.Table, kind: Any) -> dict[str, Any]:
+            columns = sa.select(*(table.c[field] for field in ("name", *kind._fields)))
+            rows = connection.execute(columns.filter_by(dataset=name))
+            return {image: kind(*values) for image, *values in rows}
+
+        graphs, store = records(schema.scene_graphs, Gold), summary.feature_store
+        pictures = Pictures(
+            entries=records(schema.pictures, Entry),
+            source=summary.visual_source,
+            extractor=summary.extractor,
+            store=store
+            and FeatureStore(workspace.features / store["file"], store["rows"], store["width"]),
+        )
         return Dataset(
             name=name,
             version=summary.version,
-            pictures=Pictures(
-                entries={image: Entry(*entry) for image, *entry in rows},
-                source=summary.visual_source,
-                extractor=summary.extractor,
-                store=store
-                and FeatureStore(workspace.features / store["file"], store["rows"], store["width"]),
-            ),
+            pictures=Pictures.of_graphs(graphs) if pictures.source == "graphs" else pictures,
+            graphs=graphs,
             questions=list(map(_question, connection.execute(asked))),
         )
 

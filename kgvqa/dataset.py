@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from ingest.datasets.records import Question
-from ingest.detections import Detections, Picture
+from ingest.detections import Detections, Picture, SceneGraph
 from supervqa.features import FeatureStore
 
-VisualSource = Literal["detections", "pixels", "features"]
+VisualSource = Literal["detections", "pixels", "features", "graphs"]
 
 
 class Entry(NamedTuple):
@@ -27,6 +27,12 @@ class Entry(NamedTuple):
         return cls(detections.model_dump_json(exclude_defaults=True), rows.start, len(rows))
 
 
+class Gold(NamedTuple):
+    graph: str
+    """A `SceneGraph` as JSON."""
+    is_training: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pictures(Mapping[str, Picture]):
     entries: dict[str, Entry]
@@ -35,12 +41,18 @@ class Pictures(Mapping[str, Picture]):
     """What made the features, where there are any."""
     store: FeatureStore | None = None
 
+    @classmethod
+    def of_graphs(cls, graphs: Mapping[str, Gold]) -> "Pictures":
+        return cls(entries={n: Entry(each.graph) for n, each in graphs.items()}, source="graphs")
+
     def __getitem__(self, name: str) -> Picture:
         detections, first, count = self.entries[name]
         features = None
         if self.store and self.source == "pixels":
             features = self.store.gather(np.arange(first, first + count)).tobytes()
-        seen = Detections.model_validate_json(detections)
+        seen = (SceneGraph if self.source == "graphs" else Detections).model_validate_json(
+            detections
+        )
         return Picture(detections=seen, features=features, stored_rows=(first, count))
 
     def __contains__(self, name: object) -> bool:
@@ -55,6 +67,7 @@ class Pictures(Mapping[str, Picture]):
     @property
     def described(self) -> str:
         return {
+            "graphs": "gold scene graphs",
             "detections": "supplied detections",
             "pixels": f"pixels, through {self.extractor}",
             "features": str(self.extractor),
@@ -67,14 +80,28 @@ class Dataset:
     questions: list[Question]
     pictures: Pictures
     version: str
+    graphs: Mapping[str, Gold]
+    """The gold scene graphs, whatever the visual source is."""
 
     @classmethod
-    def of(cls, name: str, questions: list[Question], pictures: Pictures) -> "Dataset":
+    def of(
+        cls,
+        name: str,
+        questions: list[Question],
+        pictures: Pictures,
+        graphs: Mapping[str, Gold] | None = None,
+    ) -> "Dataset":
         digest = hashlib.sha256(msgspec.json.encode(questions))
         seen = sorted(pictures.entries.items()), pictures.store and pictures.store.path.name
-        digest.update(msgspec.json.encode([seen, pictures.extractor]))
+        digest.update(
+            msgspec.json.encode([seen, pictures.extractor, sorted((graphs or {}).items())])
+        )
         return cls(
-            name=name, questions=questions, pictures=pictures, version=digest.hexdigest()[:16]
+            name=name,
+            questions=questions,
+            pictures=pictures,
+            version=digest.hexdigest()[:16],
+            graphs=graphs or {},
         )
 
     @property

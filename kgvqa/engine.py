@@ -19,9 +19,12 @@ from kgvqa.workspace import Workspace
 from retrieval.cache import chunks
 from retrieval.knowledge import Knowledge
 from retrieval.retriever import QUERIES_PER_SEARCH, Query, Retrieved, Retriever
+from retrieval.text import TextEncoder
 from supervqa.errors import SuperVqaError
+from supervqa.settings import ModelSettings
 
 if TYPE_CHECKING:
+    from kgvqa.scenes.judge import MachineJudge
     from supervqa.run import Run
 
 _QUESTIONS_PER_VERDICT = 1024
@@ -56,6 +59,7 @@ class Engine:
         self._retriever: Retriever | None = None
         self._sight = Sight(self._store)
         self._judge: Judge | None = None
+        self._machine = _machine_of(self.run, self._text)
         self._graphless = Investigator(None)
         self._keeps_warm = False
         self._turn = threading.Lock()
@@ -147,7 +151,8 @@ class Engine:
         for part in chunks(_checked_all(requests, k), _QUESTIONS_PER_VERDICT):
             if self._needs_graph:
                 self._require_graph()
-            asked = zip((each.question for each in part), self._sight.pictures(part), strict=True)
+            pictures = self._sight.pictures(part, tagged=self._machine is None)
+            asked = zip((each.question for each in part), pictures, strict=True)
             yield from self.ask_about(list(asked), [each.k or k for each in part])
 
     def look(self, image: Image) -> Detections:
@@ -205,14 +210,16 @@ class Engine:
         if self._needs_graph:
             return self._on_newest(answers)
         with self._turn:
-            return answers(None)
+            return self._machine(asked) if self._machine else answers(None)
 
     def _new_judge(self, retriever: Retriever | None) -> Judge:
         if self.run is None:
             return EvidenceJudge(self._sight.tagger)
         from kgvqa.run_judge import RunJudge
 
-        return RunJudge(self.run, self._text, retriever, self._sight.tagger)
+        sizes = self.run.settings.model
+        assert isinstance(sizes, ModelSettings)
+        return RunJudge(self.run, sizes, self._text, retriever, self._sight.tagger)
 
     def _on_newest(self, search: Callable[[Retriever], T]) -> T:
         with self._turn:
@@ -245,6 +252,14 @@ def _loaded(workspace: Workspace, name: str | Path) -> "Run":
         return Run.load(model_folders(workspace, name)[1][0])
     except SuperVqaError as error:
         raise KgvqaError(str(error)) from error
+
+
+def _machine_of(run: "Run | None", text: TextEncoder) -> "MachineJudge | None":
+    if run is None or isinstance(sizes := run.settings.model, ModelSettings):
+        return None
+    from kgvqa.scenes.judge import MachineJudge
+
+    return MachineJudge(run, sizes, text)
 
 
 def _checked_all(requests: Requests, k: int) -> list[Request]:

@@ -1,15 +1,21 @@
 """A trained run's answers to a benchmark."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from kg.errors import KgvqaError
 from kg.files import replace_text
 from kgvqa import splits
 from kgvqa.console import say
+from kgvqa.dataset import Dataset
+from kgvqa.generalisation import unseen_by
 from kgvqa.ingestion import require_dataset
-from kgvqa.prepared import Prepared
+from kgvqa.prepared import Prepared, prepared_for
 from kgvqa.run_inputs import Inputs
 from kgvqa.runs import model_folders, trained_splits
 from kgvqa.scoring import Answered, Report, score
@@ -22,14 +28,61 @@ from supervqa.results import LAYOUTS
 from supervqa.run import Run
 
 
-def evaluate_run(
+def evaluate_runs(
     workspace: Workspace,
     task: Task,
-    name: str,
+    names: Sequence[str],
     fold: str | None = None,
     split: str | None = None,
     own: OwnModule | None = None,
 ) -> Report:
+    """Several runs answer by a majority vote."""
+    dataset = cache(partial(require_dataset, workspace, task))
+    members = [_member(workspace, task, dataset, name, fold, split, own) for name in names]
+    if len(members) == 1:
+        return _reported(workspace, task, *members[0])
+    return _reported(workspace, task, *_by_vote(workspace, task, members))
+
+
+class _Answers(NamedTuple):
+    name: str
+    facts: Report
+    parts: list[Answered]
+    confidences: list[float]
+
+
+def _by_vote(workspace: Workspace, task: Task, members: Sequence[_Answers]) -> _Answers:
+    """The commonest first answer wins, and of equals, the one with more confidence behind it."""
+    asked = [[(p.split, [q.id for q in p.questions]) for p in member.parts] for member in members]
+    if any(each != asked[0] for each in asked):
+        raise KgvqaError("The runs are scored on different questions. Give --fold or --split.")
+    confidences = [iter(member.confidences) for member in members]
+    parts = []
+    for same in zip(*(member.parts for member in members), strict=True):
+        ranked = []
+        for given in zip(*(part.answers for part in same), strict=True):
+            votes: dict[str, list[float]] = defaultdict(list)
+            for answers, own in zip(given, confidences, strict=True):
+                votes[answers[0]].append(next(own))
+            best = sorted(votes, key=lambda text: (-len(votes[text]), -sum(votes[text]), text))
+            ranked.append(list(dict.fromkeys(chain(best, *given))))
+        parts.append(same[0]._replace(answers=ranked))
+    listed = [
+        member.facts | {"accuracy": _reported(workspace, task, *member)["accuracy"]}
+        for member in members
+    ]
+    return _Answers(f"{task.name}-ensemble", {"members": listed}, parts, [])
+
+
+def _member(
+    workspace: Workspace,
+    task: Task,
+    load_dataset: Callable[[], Dataset],
+    name: str,
+    fold: str | None,
+    split: str | None,
+    own: OwnModule | None,
+) -> _Answers:
     folder, models = model_folders(workspace, name)
     runs = [Run.load(each, own) for each in models]
     if (trained_on := runs[0].origin["dataset"]) != task.name:
@@ -42,7 +95,7 @@ def evaluate_run(
                 f"some of those test questions. Train with --fold {fold}."
             )
         runs = [by_fold[each] for each in task.chosen_folds(fold)]
-    dataset = require_dataset(workspace, task)
+    dataset = load_dataset()
     parts = []
     for run in runs:
         own_fold, trained = run.origin["fold"], trained_splits(run.origin, task.name)
@@ -51,16 +104,14 @@ def evaluate_run(
                 f"{name} was trained on {' and '.join(trained)}, and {task.name} has no other "
                 f"split. Run `kgvqa ingest dataset {task.name}` with the test questions."
             )
-        parts.append(splits.scored(task, dataset, chosen, own_fold, trained))
+        whole, is_unseen = (
+            splits.scored(task, dataset, chosen, own_fold, trained),
+            unseen_by(run.settings.training),
+        )
+        parts.append(splits.narrowed(whole, is_unseen) if is_unseen else whole)
     first = runs[0]
-    prepared = Prepared(
-        workspace, dataset, Inputs.of(first), first.settings.model, first.path_encoder
-    )
-    return score_runs(prepared, task, folder, runs, parts)
-
-
-def run_facts(prepared: Prepared) -> Report:
-    return {"visual_input": prepared.visual_input, "graph": prepared.graph}
+    prepared = prepared_for(workspace, dataset, Inputs.of(first), first.settings.model, first.aids)
+    return _answered(prepared, folder, runs, parts)
 
 
 def score_runs(
@@ -71,16 +122,36 @@ def score_runs(
     scored: Sequence[splits.Scored | None],
 ) -> Report:
     """`runs` has one model for each fold, all with the same settings."""
-    facts = {"run": str(folder), "seed": runs[0].settings.training.seed, **run_facts(prepared)}
+    return _reported(prepared.workspace, task, *_answered(prepared, folder, runs, scored))
+
+
+def _answered(
+    prepared: Prepared, folder: Path, runs: Sequence[Run], scored: Sequence[splits.Scored | None]
+) -> _Answers:
     confidences, parts = [], []
     for run, each in zip(runs, scored, strict=True):
-        if each is None:
-            say("Every split with answers was trained on, so there is nothing to score.")
-            return score(prepared.workspace, task, [], facts | {"predictions": None})
-        predictions = run.predict(prepared.examples(each.questions, run.vocabulary))
-        answers = [[answer.text for answer in one.answers] for one in predictions]
-        confidences += [one.confidences[0] for one in predictions]
-        parts.append(Answered(run.origin["fold"], *each, answers))
+        if each:
+            predictions = run.predict(prepared.examples(each.questions, run.vocabulary))
+            answers = [[answer.text for answer in one.answers] for one in predictions]
+            confidences += [one.confidences[0] for one in predictions]
+            parts.append(Answered(run.origin["fold"], *each, answers))
+    facts = {"run": str(folder), "seed": runs[0].settings.training.seed, **prepared.facts}
+    if generated := runs[0].origin["generated_questions"]:
+        facts["generated_questions"] = generated
+    return _Answers(folder.name, facts, parts, confidences)
+
+
+def _reported(
+    workspace: Workspace,
+    task: Task,
+    name: str,
+    facts: Report,
+    parts: Sequence[Answered],
+    confidences: Sequence[float],
+) -> Report:
+    if not parts:
+        say("Every split with answers was trained on, so there is nothing to score.")
+        return score(workspace, task, [], facts | {"predictions": None})
     firsts = [
         (part.fold, question, answers[0])
         for part in parts
@@ -91,10 +162,10 @@ def score_runs(
         | ({"fold": fold} if len(parts) > 1 else {})
         for fold, question, answer in firsts
     ]
-    path = prepared.workspace.predictions / f"{folder.name}-{digest(results)[:8]}.json"
+    path = workspace.predictions / f"{name}-{digest(results)[:8]}.json"
     replace_text(path, json.dumps(results))
-    facts["predictions"] = str(path)
-    if all(question.answers for _, question, _ in firsts):
+    facts = facts | {"predictions": str(path)}
+    if confidences and all(question.answers for _, question, _ in firsts):
         earned = [task.rule.score(answer, question.answers) for _, question, answer in firsts]
         facts["calibration_error"] = round(calibration_error(confidences, earned), 4)
-    return score(prepared.workspace, task, parts, facts)
+    return score(workspace, task, parts, facts)

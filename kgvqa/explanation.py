@@ -19,6 +19,7 @@ from kgvqa.sight import Sight
 from kgvqa.tasks import task_named
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
+from supervqa.settings import MachineSettings, ModelSettings
 
 MAPPED_QUESTIONS = 400
 _FEWEST_TO_MAP = 4
@@ -41,11 +42,14 @@ def explain(
             report, gates = answer.to_json(), answer.gates
             photo = None if request.image is None else page.preview(request.image)
             shown = {"question": request.question, "result": report, "photo": photo}
-        if engine.run and gates:
-            shown["routes"] = {"modules": engine.run.settings.model.modules, "gates": gates}
-        if engine.run:
+        sizes = engine.run and engine.run.settings.model
+        if isinstance(sizes, MachineSettings) and not request:
+            raise KgvqaError("A state machine has no routes to map. Give --question and --image.")
+        if isinstance(sizes, ModelSettings):
+            if gates:
+                shown["routes"] = {"modules": sizes.modules, "gates": gates}
             try:
-                shown["map"] = _route_map(workspace, engine, gates)
+                shown["map"] = _route_map(workspace, engine, sizes, gates)
             except KgvqaError as error:
                 if not request:
                     raise
@@ -56,12 +60,14 @@ def explain(
     return report | {"file": str(file.resolve()), "routes": shown.get("routes")}
 
 
-def _route_map(workspace: Workspace, engine: Engine, gates: Any) -> dict[str, Any]:
+def _route_map(
+    workspace: Workspace, engine: Engine, settings: ModelSettings, gates: Any
+) -> dict[str, Any]:
     """t-SNE of the gates for some of the questions that the run is scored on."""
     from sklearn.manifold import TSNE
 
     assert engine.run
-    name, settings = engine.run.origin["dataset"], engine.run.settings.model
+    name = engine.run.origin["dataset"]
     if not settings.iterations or settings.router == "none":
         raise KgvqaError("This run has no router. Explain one that has.")
     split = task_named(name).test_split(engine.run.origin["fold"])

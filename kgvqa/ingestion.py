@@ -1,5 +1,6 @@
 """Bringing the graph and data sets into a workspace."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,15 +10,15 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from ingest import conceptnet
-from ingest.datasets.records import Question
+from ingest.datasets.records import EXTRA, Question
 from ingest.download import RemoteFile, download
 from kg.errors import KgvqaError
 from kgvqa import catalogue
 from kgvqa.console import progress, say
-from kgvqa.dataset import Dataset
+from kgvqa.dataset import Dataset, Entry, Gold
 from kgvqa.splits import is_partial
 from kgvqa.tasks import TASKS, Task, task_named
-from kgvqa.visual_sources import Wanted, from_detections, from_features, from_pixels
+from kgvqa.visual_sources import Wanted, from_detections, from_features, from_graphs, from_pixels
 from kgvqa.workspace import Workspace
 from supervqa.features import SUFFIX, writing_store
 
@@ -48,6 +49,8 @@ class Files(NamedTuple):
     detections: Path | None = None
     features: Sequence[Path] = ()
     extra: Sequence[Path] = ()
+    pixels: bool = False
+    """Whether to look at the pictures although there are gold scene graphs."""
 
 
 def ingest_dataset(
@@ -57,10 +60,13 @@ def ingest_dataset(
     folders = [files.folder] if files.folder else _question_folders(workspace, task)
     questions = task.reader.questions(folders)
     questions += _extra_questions(task, files.extra, questions)
-    answered = frozenset(question.image for question in questions if question.answers)
-    if not answered:
+    if not questions:
         raise KgvqaError("The data set has no questions. Use its official files.")
-    wanted = Wanted(answered, frozenset(q.image for q in questions) - answered, available_only)
+    wanted = _wanted(task, questions, available_only)
+    graphs = {
+        image: Gold(Entry.of(graph).detections, split == "train")
+        for image, split, graph in task.reader.graphs(folders)
+    }
     with FileLock(workspace.features / ".lock"):
         with writing_store(workspace.features) as writer:
             faults: list[str] = []
@@ -68,13 +74,15 @@ def ingest_dataset(
                 pictures = from_features(files.features, files.detections, wanted, writer)
             elif files.detections:
                 pictures = from_detections(files.detections, wanted)
+            elif graphs and not files.pixels:
+                pictures = from_graphs(graphs, wanted)
             else:
                 photos = _photos(workspace, task, files.folder, wanted)
                 pictures, faults = from_pixels(photos, wanted, writer)
-        if wanted.optional and wanted.optional.isdisjoint(pictures):
-            say("The split without answers is left out, since none of its pictures is there.")
-            questions = [question for question in questions if question.image in answered]
-        dataset = Dataset.of(task.name, questions, pictures)
+        for split in wanted.absent(pictures):
+            say(f"The split {split} is left out, since none of its pictures is there.")
+            questions = [question for question in questions if split not in question.splits]
+        dataset = Dataset.of(task.name, questions, pictures, graphs)
         summary = catalogue.save_dataset(workspace, dataset)
         _drop_unused_stores(workspace)
     return summary | {
@@ -82,6 +90,18 @@ def ingest_dataset(
         "partial": any(is_partial(task, dataset, fold, dataset.splits) for fold in task.folds),
         "failures": faults,
     }
+
+
+def _wanted(task: Task, questions: Sequence[Question], available_only: bool) -> Wanted:
+    needed = {EXTRA, *map(task.train_split, task.folds), *map(task.test_split, task.folds)}
+    required, optional = set(), defaultdict(set)
+    for question in questions:
+        if not question.splits or needed.intersection(question.splits):
+            required.add(question.image)
+        else:
+            optional[question.splits[0]].add(question.image)
+    spare = {split: frozenset(images) for split, images in optional.items()}
+    return Wanted(frozenset(required), available_only, spare)
 
 
 def _extra_questions(task: Task, paths: Sequence[Path], known: list[Question]) -> list[Question]:

@@ -30,6 +30,7 @@ def train(
     split: str | None = None,
     holdout: bool = False,
     init: str | Path | None = None,
+    glove: str | Path | None = None,
     devices: int = 1,
     workspace: Workspace | None = None,
 ) -> dict[str, Any]:
@@ -45,6 +46,7 @@ def train(
         split=split,
         holdout=holdout,
         init=_text(init),
+        glove=Path(glove) if glove else None,
     )
     with _one_kind_of_error():
         workspace = workspace or Workspace.from_environment()
@@ -53,7 +55,7 @@ def train(
 
 def evaluate(
     dataset: str,
-    run: str | Path,
+    run: str | Path | Sequence[str | Path],
     model: str | OwnModule | None = None,
     *,
     fold: int | str | None = None,
@@ -64,8 +66,10 @@ def evaluate(
     with _one_kind_of_error():
         workspace = workspace or Workspace.from_environment()
         own = own_module(model) if model else None
-        task = task_named(dataset)
-        return evaluation.evaluate_run(workspace, task, str(run), _text(fold), split, own)
+        task, runs = task_named(dataset), [run] if isinstance(run, str | Path) else run
+        return evaluation.evaluate_runs(
+            workspace, task, list(map(str, runs)), _text(fold), split, own
+        )
 
 
 def _text(value: object) -> str | None:

@@ -7,10 +7,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from safetensors.torch import load, save
 
-from kg.files import staged
+from kg.files import made_once
 from kg.paths import GraphPath
 from kgvqa import pretrained
 from kgvqa.console import progress
@@ -26,26 +25,24 @@ VERSION = 2
 
 def pretrained_folder(workspace: Workspace, retriever: Retriever) -> Path:
     graph, text = retriever.graph, retriever.text
-    folder = workspace.cache / "encoders" / digest(VERSION, graph.info.version, text.identity)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            from retrieval.link_prediction import Links, evaluate, pretrain
 
-            links = Links.of(graph, text, progress)
-            model, text_only = (
-                pretrain(links, uses_graph, progress) for uses_graph in (True, False)
-            )
-            report = {
-                "concepts": graph.info.concepts,
-                "edges": graph.info.edges,
-                "held_out_edges": len(links.held_out_Z3) // 2,
-                "graph_encoder": evaluate(model, links),
-                "text_only": evaluate(text_only, links),
-            }
-            with staged(folder) as staging:
-                (staging / PATH_ENCODER).write_bytes(save(model.state_dict()))
-                (staging / "report.json").write_text(json.dumps(report))
-    return folder
+    def write(folder: Path) -> None:
+        from retrieval.link_prediction import Links, evaluate, pretrain
+
+        links = Links.of(graph, text, progress)
+        model, text_only = (pretrain(links, uses_graph, progress) for uses_graph in (True, False))
+        report = {
+            "concepts": graph.info.concepts,
+            "edges": graph.info.edges,
+            "held_out_edges": len(links.held_out_Z3) // 2,
+            "graph_encoder": evaluate(model, links),
+            "text_only": evaluate(text_only, links),
+        }
+        (folder / PATH_ENCODER).write_bytes(save(model.state_dict()))
+        (folder / "report.json").write_text(json.dumps(report))
+
+    key = digest(VERSION, graph.info.version, text.identity)
+    return made_once(workspace.cache / "encoders" / key, write)
 
 
 def pretraining_report(workspace: Workspace) -> dict[str, Any]:
@@ -60,7 +57,6 @@ class GraphPathEncoder:
     def __init__(self, retriever: Retriever, weights: bytes) -> None:
         from retrieval.graph_encoder import GraphEncoder
 
-        self.weights = weights
         self.identity = hashlib.sha256(weights).hexdigest()
         self._retriever = retriever
         state = load(weights)

@@ -11,8 +11,9 @@ from kgvqa.runs import model_folders
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from supervqa.own import OwnModule, own_module
+from supervqa.presets import is_machine, preset_of
 from supervqa.run import Run
-from supervqa.settings import PRESETS, ModelSettings, Settings
+from supervqa.settings import MachineSettings, ModelSettings, Settings
 
 _FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
 _FINE_TUNING_PACE = 0.3
@@ -34,14 +35,15 @@ class Plan:
     split: str | None = None
     holdout: bool = False
     init: str | None = None
+    glove: Path | None = None
 
     def __post_init__(self) -> None:
-        if self.preset not in PRESETS:
-            raise KgvqaError(f"The preset must be {' or '.join(PRESETS)}, not {self.preset!r}.")
+        if self.glove and (self.init or not is_machine(self.model)):
+            raise KgvqaError("--glove is for a new state machine. Give --model nsm, and no --init.")
 
     @property
     def own(self) -> OwnModule | None:
-        is_ours = isinstance(self.model, str) and self.model.lower() == "super"
+        is_ours = isinstance(self.model, str) and self.model.lower() in ("super", "nsm")
         return None if is_ours else own_module(self.model)
 
 
@@ -56,7 +58,7 @@ def settings_of(
     plan: Plan, task: Task, dataset: Dataset, questions: int, parent: Run | None
 ) -> Settings:
     """The preset, with the parent's model or one that suits the data, and the user's changes."""
-    preset = PRESETS[plan.preset]
+    preset = preset_of(plan.model, plan.preset)
     model, training = preset.model, preset.training
     if plan.preset == "default":
         fitting = max(_SMALLEST_BATCH, questions // _FEWEST_STEPS_PER_EPOCH)
@@ -64,7 +66,11 @@ def settings_of(
     if parent:
         rate, loss = _FINE_TUNING_PACE * training.learning_rate, parent.settings.training.loss
         model, training = parent.settings.model, replace(training, learning_rate=rate, loss=loss)
-    elif dataset.pictures.source == "features":
+    if isinstance(model, MachineSettings):
+        if plan.knowledge:
+            raise KgvqaError("The state machine does not use the graph. Leave out --knowledge.")
+        return Settings(model=model, training=training).changed(plan.changes)
+    if not parent and dataset.pictures.source == "features":
         most = max(entry.rows for entry in dataset.pictures.entries.values())
         model = replace(model, regions=min(most, _MOST_REGIONS))
     if not _uses_knowledge(plan, task, parent):
@@ -92,6 +98,8 @@ def parent_of(workspace: Workspace, plan: Plan, task: Task, fold: Fold) -> Paren
         raise KgvqaError("--init does not work with an own model. Load its weights in __init__.")
     for folder in model_folders(workspace, plan.init)[1]:
         run = Run.load(folder)
+        if is_machine(run.model.KIND) != is_machine(plan.model):
+            raise KgvqaError(f"{plan.init} is another model. Give --model {run.model.KIND}.")
         earlier = run.origin["trained_on"]
         same = [each for each in earlier if each["dataset"] == task.name]
         is_fair = all(e["fold"] == fold and (e["holdout"] or not plan.holdout) for e in same)

@@ -8,7 +8,6 @@ from filelock import FileLock
 
 from kg.errors import KgvqaError
 from kg.files import staged
-from kgvqa.evaluation import run_facts
 from kgvqa.plans import Plan
 from kgvqa.tasks import task_named
 from kgvqa.training import jobs_of
@@ -34,7 +33,7 @@ def prepare(workspace: Workspace, plan: Plan, folder: Path | None) -> dict[str, 
                 "split": scored and scored.split,
                 "rule": task.rule.name,
                 "partial": bool(scored and scored.partial),
-                **run_facts(job.prepared),
+                **job.prepared.facts,
             }
             about = {"name": job.label, "key": job.key, "layout": task.layout, "facts": facts}
             exam = scored and job.lessons.exam(scored.questions, course.lesson.vocabulary)

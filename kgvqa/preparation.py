@@ -1,6 +1,7 @@
 """Questions and pictures to the tensors that a model takes."""
 
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -17,11 +18,12 @@ from kgvqa.regions import DESCRIPTOR_WIDTH, regions_of
 from retrieval.cache import chunks
 from retrieval.evidence import Case, Evidence, weigh
 from retrieval.retriever import Query
-from retrieval.text import Floats, TextEncoder
+from retrieval.text import Encoder, Floats, TextEncoder
 from supervqa.examples import Examples
-from supervqa.settings import ModelSettings
+from supervqa.settings import AnyModelSettings, ModelSettings
 
 T = TypeVar("T", bound=Hashable)
+Sizes = TypeVar("Sizes", bound=AnyModelSettings)
 PathEncoder = Callable[[Sequence[GraphPath]], Floats]
 
 VERSION = 4
@@ -37,7 +39,7 @@ class Asked(NamedTuple):
     choices: Sequence[str] = ()
 
 
-class _Rows(Generic[T]):
+class Rows(Generic[T]):
     """Numbers each distinct item from 1, so that it is encoded and stored once."""
 
     def __init__(self) -> None:
@@ -59,18 +61,73 @@ class _Rows(Generic[T]):
         return torch.from_numpy(vectors_TE)
 
 
-class Tables:
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+class Tables(ABC, Generic[Sizes]):
     """Takes questions part by part, and keeps only numbers. No answer comes this way.
 
-    A picture's questions come in one part. With `features`, regions point into the data set's
-    store; `labelled` ones are its detections, and others are the store's rows themselves.
+    A picture's questions come in one part.
+    """
+
+    def __init__(self, sizes: Sizes) -> None:
+        self._sizes = sizes
+        self._texts, self._paths = Rows[str](), Rows[GraphPath]()
+        self._parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        self._pictures = 0
+
+    def examples(self, reading: Encoder, encode_paths: PathEncoder) -> Examples:
+        """`reading` encodes the questions, the labels and the candidates. It empties the tables."""
+        vectors = {
+            "vectors_TE": self._texts.vectors(
+                lambda texts: reading.encode(texts, "Encoding words")
+            ),
+            "path_vectors_VW": self._paths.vectors(encode_paths),
+        }
+        tables = {name: joined(self._parts.pop(name)) for name in list(self._parts)}
+        return Examples.of(["", *self._texts.rows], vectors | tables)
+
+    def _keep(self, **tables: NDArray[Any]) -> None:
+        for name, table in tables.items():
+            self._parts[name].append(table)
+
+    def _add(
+        self,
+        asked: Sequence[Asked],
+        found: Sequence[Sequence[GraphPath]],
+        wholes: Sequence[str] = (),
+    ) -> None:
+        """`wholes` are encoded in place of the questions."""
+        sizes, texts = self._sizes, self._texts
+        pictures = {id(each.picture): each.picture for each in asked}
+        numbers = {key: number for number, key in enumerate(pictures, self._pictures)}
+        self._pictures += len(pictures)
+        self._add_pictures(list(pictures.values()))
+        questions = [each.question for each in asked]
+        unscored = ([path._replace(score=0) for path in each[: sizes.paths]] for each in found)
+        self._keep(
+            picture_Q=np.array([numbers[id(each.picture)] for each in asked], np.int64),
+            question_Q=texts.number(([text] for text in wholes or questions), 1).flatten(),
+            words_QL=texts.number(map(words_of, questions), sizes.words),
+            paths_QK=self._paths.number(unscored, sizes.paths),
+        )
+        if count := len(asked[0].choices):
+            self._keep(choices_QH=texts.number((each.choices for each in asked), count))
+
+    @abstractmethod
+    def _add_pictures(self, pictures: Sequence[Picture]) -> None: ...
+
+
+class RegionTables(Tables[ModelSettings]):
+    """With `features`, regions point into a feature store.
+
+    `labelled` regions are a picture's detections, and others are the store's rows themselves.
     """
 
     def __init__(self, sizes: ModelSettings, features: bool, labelled: bool = True) -> None:
-        self._sizes, self._features, self._labelled = sizes, features, labelled
-        self._texts, self._paths = _Rows[str](), _Rows[GraphPath]()
-        self._parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
-        self._pictures = 0
+        super().__init__(sizes)
+        self._features, self._labelled = features, labelled
 
     def investigate(
         self, asked: Sequence[Asked], investigator: Investigator, text: TextEncoder
@@ -100,38 +157,8 @@ class Tables:
             )
         self._add(asked, [case.paths for case in cases])
 
-    def examples(self, reading: TextEncoder, encode_paths: PathEncoder) -> Examples:
-        """`reading` encodes the questions, the labels and the candidates. It empties the tables."""
-        return Examples(
-            texts=["", *self._texts.rows],
-            vectors_TE=self._texts.vectors(lambda texts: reading.encode(texts, "Encoding words")),
-            path_vectors_VW=self._paths.vectors(encode_paths),
-            **{name: _joined(self._parts.pop(name)) for name in list(self._parts)},
-        )
-
-    def _keep(self, **tables: NDArray[Any]) -> None:
-        for name, table in tables.items():
-            self._parts[name].append(table)
-
-    def _add(self, asked: Sequence[Asked], found: Sequence[Sequence[GraphPath]]) -> None:
-        sizes, texts = self._sizes, self._texts
-        pictures = {id(each.picture): each.picture for each in asked}
-        numbers = {key: number for number, key in enumerate(pictures, self._pictures)}
-        self._add_pictures(list(pictures.values()))
-        questions = [each.question for each in asked]
-        unscored = ([path._replace(score=0) for path in each[: sizes.paths]] for each in found)
-        self._keep(
-            picture_Q=np.array([numbers[id(each.picture)] for each in asked], np.int64),
-            question_Q=texts.number(([text] for text in questions), 1).flatten(),
-            words_QL=texts.number((_WORD.findall(text.lower()) for text in questions), sizes.words),
-            paths_QK=self._paths.number(unscored, sizes.paths),
-        )
-        if count := len(asked[0].choices):
-            self._keep(choices_QH=texts.number((each.choices for each in asked), count))
-
     def _add_pictures(self, pictures: Sequence[Picture]) -> None:
         limit = self._sizes.regions
-        self._pictures += len(pictures)
         rows: list[Sequence[int]] = [range(each.stored_rows[1]) for each in pictures]
         if self._labelled:
             regions = [regions_of(each.detections, limit) for each in pictures]
@@ -162,7 +189,7 @@ def _stacked(tables: Sequence[NDArray[Any]], dtype: type[np.generic]) -> NDArray
     return stacked
 
 
-def _joined(parts: list[NDArray[Any]]) -> Tensor:
+def joined(parts: list[NDArray[Any]]) -> Tensor:
     """End to end, each padded to the widest."""
     widest = np.max([part.shape[1:] for part in parts], 0).astype(int).tolist()
     joined, end = np.zeros((sum(map(len, parts)), *widest), parts[0].dtype), 0

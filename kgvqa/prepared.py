@@ -1,6 +1,7 @@
 """A data set's tensors, prepared once in the workspace for all of its splits."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from itertools import groupby
@@ -8,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from ingest.datasets.records import Question
-from kg.files import staged
+from ingest.detections import Picture
+from kg.files import made_once
 from kgvqa import preparation, pretrained
 from kgvqa.cases import Investigator
 from kgvqa.console import progress
@@ -27,83 +28,77 @@ from retrieval.retriever import QUERIES_PER_SEARCH, Retriever
 from supervqa.answers import Vocabulary
 from supervqa.examples import Examples
 from supervqa.run import PATH_ENCODER
-from supervqa.settings import ModelSettings
+from supervqa.settings import AnyModelSettings, ModelSettings
 
 
-class Prepared:
-    """One serves all of a command's training and scoring, so that they see the same graph.
+def prepared_for(
+    workspace: Workspace,
+    dataset: Dataset,
+    inputs: Inputs,
+    sizes: AnyModelSettings,
+    aids: Mapping[str, bytes] | None = None,
+) -> "Prepared":
+    """`aids` are a run's own. By default the workspace's are used."""
+    inputs.require(dataset.pictures.extractor)
+    if isinstance(sizes, ModelSettings):
+        return _PreparedRegions(workspace, dataset, inputs, sizes, aids or {})
+    from kgvqa.scenes.prepared import PreparedScenes
 
-    `encoder_weights` are those of a run's graph encoder; by default the workspace's is used.
-    """
+    return PreparedScenes(workspace, dataset, inputs, sizes, aids or {})
+
+
+class Prepared(ABC):
+    """One serves all of a command's training and scoring, so that they see the same graph."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        dataset: Dataset,
-        inputs: Inputs,
-        sizes: ModelSettings,
-        encoder_weights: bytes | None = None,
+        self, workspace: Workspace, dataset: Dataset, inputs: Inputs, sizes: AnyModelSettings
     ) -> None:
-        inputs.require(dataset.pictures.extractor)
-        self.workspace = workspace
-        self.dataset = dataset
-        self.inputs = inputs
-        self._sizes = sizes
+        self.workspace, self.dataset, self.inputs, self.sizes = workspace, dataset, inputs, sizes
+        self.graph: dict[str, Any] | None = None
+        self.aids: dict[str, bytes] = {}
         self._text = pretrained.text_encoder(inputs.text_model)
         self._reading = inputs.reading_encoder(self._text)
-        self.graph: dict[str, Any] | None = None
-        self.encoder: GraphPathEncoder | None = None
-        retriever = None
-        if sizes.paths:
-            require_graph(workspace)
-            retriever = Retriever(workspace.graph_store.open(), self._text)
-            facts = "source", "version", "concepts", "edges", "files"
-            self.graph = {name: getattr(retriever.graph.info, name) for name in facts}
-            if sizes.path_encoder == "graph":
-                weights = (
-                    encoder_weights
-                    or (pretrained_folder(workspace, retriever) / PATH_ENCODER).read_bytes()
-                )
-                self.encoder = GraphPathEncoder(retriever, weights)
-        self._investigator = Investigator(
-            retriever, Cache(workspace.cache / "paths.sqlite", progress)
-        )
-        self._tagger = Sight(workspace.graph_store).tagger_for(dataset)
-        self.key = digest(
-            preparation.VERSION,
-            dataset.version,
-            asdict(inputs),
-            self._reading.identity,
-            retriever.identity if retriever else self._text.identity,
-            [each and each.identity for each in (self.encoder, self._tagger)],
-            (sizes.regions, sizes.words, sizes.paths, sizes.answer_head, sizes.picture),
-        )
         # A picture's questions are prepared together.
         self._questions = sorted(
             (question for question in dataset.questions if question.image in dataset.pictures),
             key=lambda question: question.image,
         )
 
+    @cached_property
+    def key(self) -> str:
+        data = preparation.VERSION, self.dataset.version, asdict(self.inputs)
+        sizes = self.sizes.words, self.sizes.picture
+        return digest(data, self._reading.identity, sizes, self._depends_on())
+
     @property
-    def visual_input(self) -> str:
-        return self.dataset.pictures.described if self._sizes.picture else "none: blanked"
+    def facts(self) -> dict[str, Any]:
+        """What a score has to say of its inputs."""
+        seen = self.dataset.pictures.described if self.sizes.picture else "none: blanked"
+        return {"visual_input": seen, "graph": self.graph}
+
+    @property
+    def generated(self) -> Sequence[Question]:
+        """Questions to pretrain on."""
+        return ()
 
     def examples(self, questions: Sequence[Question], vocabulary: Vocabulary) -> Examples:
-        chosen = self._all.select([self._rows[id(question)] for question in questions])
-        return with_likeness(chosen, vocabulary, self._tagger) if self._tagger else chosen
+        return self._all.select(list(map(self._row, questions)))
 
     def encode(self, texts: list[str]) -> Tensor:
         return torch.from_numpy(self._reading.encode(texts))
 
     def ensure(self) -> Path:
         """Prepare the tensors, unless that has been done, and return their folder."""
-        folder = self.workspace.cache / "prepared" / self.key
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                with staged(folder) as staging:
-                    encoder = self.encoder or preparation.sentence_encoder(self._text)
-                    self._tables().examples(self._reading, encoder).save(staging)
-        return folder
+        return made_once(self.workspace.cache / "prepared" / self.key, self._write)
+
+    @abstractmethod
+    def _depends_on(self) -> object: ...
+
+    @abstractmethod
+    def _write(self, folder: Path) -> None: ...
+
+    def _row(self, question: Question) -> int:
+        return self._rows[id(question)]
 
     @cached_property
     def _rows(self) -> dict[int, int]:
@@ -114,24 +109,70 @@ class Prepared:
         store = self.dataset.pictures.store if self.inputs.extractor else None
         return Examples.load(self.ensure(), store)
 
-    def _tables(self) -> preparation.Tables:
+    def _picture(self, image: str) -> Picture:
+        return self.dataset.pictures[image]
+
+    def _parts(self, questions: Sequence[Question]) -> Iterator[list[preparation.Asked]]:
+        part: list[preparation.Asked] = []
+        with progress("Preparing questions", len(questions)) as advance:
+            for image, own in groupby(questions, lambda question: question.image):
+                if len(part) >= QUERIES_PER_SEARCH:
+                    yield part
+                    advance(len(part))
+                    part = []
+                picture = self.inputs.fitted(self._picture(image), self.sizes)
+                part += [preparation.Asked(each.text, picture, each.choices) for each in own]
+            yield part
+            advance(len(part))
+
+
+class _PreparedRegions(Prepared):
+    sizes: ModelSettings
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        dataset: Dataset,
+        inputs: Inputs,
+        sizes: ModelSettings,
+        aids: Mapping[str, bytes],
+    ) -> None:
+        super().__init__(workspace, dataset, inputs, sizes)
+        self._encoder: GraphPathEncoder | None = None
+        self._retriever: Retriever | None = None
+        if sizes.paths:
+            require_graph(workspace)
+            self._retriever = retriever = Retriever(workspace.graph_store.open(), self._text)
+            facts = "source", "version", "concepts", "edges", "files"
+            self.graph = {name: getattr(retriever.graph.info, name) for name in facts}
+            if sizes.encodes_paths_by_graph:
+                self.aids[PATH_ENCODER] = (
+                    aids.get(PATH_ENCODER)
+                    or (pretrained_folder(workspace, retriever) / PATH_ENCODER).read_bytes()
+                )
+                self._encoder = GraphPathEncoder(retriever, self.aids[PATH_ENCODER])
+        self._tagger = Sight(workspace.graph_store).tagger_for(dataset)
+
+    def examples(self, questions: Sequence[Question], vocabulary: Vocabulary) -> Examples:
+        chosen = super().examples(questions, vocabulary)
+        return with_likeness(chosen, vocabulary, self._tagger) if self._tagger else chosen
+
+    def _depends_on(self) -> object:
+        models = self._retriever or self._text, self._encoder, self._tagger
+        sizes = self.sizes.regions, self.sizes.paths, self.sizes.answer_head
+        return [each and each.identity for each in models], sizes
+
+    def _picture(self, image: str) -> Picture:
+        picture = super()._picture(image)
+        return self._tagger.tagged(picture) if self._tagger else picture
+
+    def _write(self, folder: Path) -> None:
+        cache = Cache(self.workspace.cache / "paths.sqlite")
+        investigator = Investigator(self._retriever, cache)
         features = bool(self.inputs.extractor)
         labelled = not (features and self.dataset.pictures.source == "features")
-        tables = preparation.Tables(self._sizes, features, labelled)
-        with progress("Preparing questions", len(self._questions)) as advance:
-            for part in self._parts():
-                tables.investigate(part, self._investigator, self._text)
-                advance(len(part))
-        return tables
-
-    def _parts(self) -> Iterator[list[preparation.Asked]]:
-        part: list[preparation.Asked] = []
-        for image, questions in groupby(self._questions, lambda question: question.image):
-            if len(part) >= QUERIES_PER_SEARCH:
-                yield part
-                part = []
-            picture = self.dataset.pictures[image]
-            picture = self._tagger.tagged(picture) if self._tagger else picture
-            picture = self.inputs.fitted(picture, self._sizes)
-            part += [preparation.Asked(q.text, picture, q.choices) for q in questions]
-        yield part
+        tables = preparation.RegionTables(self.sizes, features, labelled)
+        for part in self._parts(self._questions):
+            tables.investigate(part, investigator, self._text)
+        encoder = self._encoder or preparation.sentence_encoder(self._text)
+        tables.examples(self._reading, encoder).save(folder)

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ingest.files import open_bytes
 from kg.errors import UnavailableError
 from kgvqa.console import progress, say
 from kgvqa.workspace import user_cache
 from retrieval.cache import Cache, digest
+from retrieval.glove import GloveEncoder
 from retrieval.text import TextEncoder
 
 if TYPE_CHECKING:
@@ -54,6 +56,15 @@ def identity(name: str) -> str:
 def text_encoder(name: str, cache_texts: bool = True) -> TextEncoder:
     cache = Cache(user_cache() / "text.sqlite", progress)
     return TextEncoder(identity(name), lambda: _load_text_model(name), cache, cache_texts)
+
+
+def glove_encoder(path: Path) -> GloveEncoder:
+    if not path.is_file():
+        raise UnavailableError(
+            f"The GloVe file {path} is not there. Put it back, or check --glove."
+        )
+    stamp = f"{path}@{path.stat().st_size}-{path.stat().st_mtime_ns}"
+    return GloveEncoder(stamp, lambda: open_bytes(path), Cache(user_cache() / "text.sqlite"))
 
 
 def _load_text_model(name: str) -> SentenceTransformer:

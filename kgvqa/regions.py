@@ -29,10 +29,12 @@ class Item(NamedTuple):
 
 
 def items_of(seen: Detections) -> list[Item]:
-    """The objects, then the scenes, then the captions."""
+    """The objects, then the scenes, then the captions, of which an object's attributes are one."""
     found = [(OBJECT, each) for each in seen.objects]
     found += [(SCENE, each) for each in seen.scored_scenes()]
     found += [(CAPTION, DetectedObject(label=text)) for text in seen.captions]
+    described = (" ".join([*o.attributes, o.label]) for o in seen.objects if o.attributes)
+    found += [(CAPTION, DetectedObject(label=text[:1000])) for text in described]
     return [
         Item(
             kind,

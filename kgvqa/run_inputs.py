@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -12,12 +13,12 @@ from kg.errors import KgvqaError
 from kgvqa import pretrained
 from kgvqa.dataset import Dataset
 from kgvqa.tagging import Tagger
-from retrieval.text import Floats, TextEncoder
+from retrieval.text import Encoder, Floats, TextEncoder
 from supervqa.answers import Vocabulary
 from supervqa.examples import Examples
 from supervqa.metrics import bare
 from supervqa.run import Run
-from supervqa.settings import ModelSettings
+from supervqa.settings import AnyModelSettings, ModelSettings
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -32,17 +33,22 @@ class Inputs:
     """What made the features that the run reads, if it reads any."""
     labels_only: bool
     """Its training pictures had no score and no box, so it would misread them."""
+    glove: str | None = None
+    """A file that takes the place of `reading_model`."""
 
     @classmethod
-    def chosen(cls, dataset: Dataset, sizes: ModelSettings) -> Self:
+    def chosen(cls, dataset: Dataset, sizes: AnyModelSettings, glove: Path | None = None) -> Self:
         small, pictures = pretrained.text_model_name(), dataset.pictures
+        # A state machine is given concepts, which may come from anywhere.
+        extractor = pictures.extractor if isinstance(sizes, ModelSettings) else None
+        is_detailed = extractor or pictures.source == "pixels" or _has_detail(pictures.values())
+        is_large = sizes.text_model == "large"
         return cls(
             text_model=small,
-            reading_model=pretrained.large_text_model_name()
-            if sizes.text_model == "large"
-            else small,
-            extractor=pictures.extractor,
-            labels_only=not pictures.extractor and not _has_detail(pictures.values()),
+            reading_model=pretrained.large_text_model_name() if is_large else small,
+            extractor=extractor,
+            labels_only=not is_detailed,
+            glove=str(glove.resolve()) if glove else None,
         )
 
     @classmethod
@@ -50,8 +56,10 @@ class Inputs:
         stored: dict[str, Any] = run.origin["inputs"]
         return cls(**stored)
 
-    def reading_encoder(self, text: TextEncoder) -> TextEncoder:
+    def reading_encoder(self, text: TextEncoder) -> Encoder:
         """`text` is that of `text_model`, and serves for both where they are one model."""
+        if self.glove:
+            return pretrained.glove_encoder(Path(self.glove))
         if self.reading_model == self.text_model:
             return text
         return pretrained.text_encoder(self.reading_model, text.caches_texts)
@@ -64,7 +72,7 @@ class Inputs:
                 "KGVQA_DETECTOR and KGVQA_TAGGER, or --features), or train another."
             )
 
-    def fitted(self, picture: Picture, sizes: ModelSettings) -> Picture:
+    def fitted(self, picture: Picture, sizes: AnyModelSettings) -> Picture:
         """A picture of the kind that the run was trained on."""
         if not sizes.picture:
             return Picture(detections=Detections(objects=[]))

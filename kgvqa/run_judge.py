@@ -13,7 +13,7 @@ from kg.errors import KgvqaError
 from kgvqa import vision
 from kgvqa.answering import RUNNERS_UP, EvidenceJudge, Guess, Verdict
 from kgvqa.path_encoding import GraphPathEncoder
-from kgvqa.preparation import Asked, Tables, sentence_encoder
+from kgvqa.preparation import Asked, RegionTables, sentence_encoder
 from kgvqa.regions import DESCRIPTOR_WIDTH
 from kgvqa.run_inputs import Inputs, with_likeness
 from kgvqa.tagging import Tagger
@@ -22,7 +22,8 @@ from retrieval.retriever import Retriever
 from retrieval.text import Floats, TextEncoder
 from supervqa.examples import Examples
 from supervqa.metrics import normalise_vqa
-from supervqa.run import Prediction, Run
+from supervqa.run import PATH_ENCODER, Prediction, Run
+from supervqa.settings import ModelSettings
 from supervqa.super.heads import EvidenceHead
 
 # "sofa" may cite what speaks for "couch", as the model itself lets it share in that evidence.
@@ -33,9 +34,14 @@ class RunJudge:
     """`text` is the run's text model. `tagger` is called only for pictures from pixels."""
 
     def __init__(
-        self, run: Run, text: TextEncoder, retriever: Retriever | None, tagger: Callable[[], Tagger]
+        self,
+        run: Run,
+        sizes: ModelSettings,
+        text: TextEncoder,
+        retriever: Retriever | None,
+        tagger: Callable[[], Tagger],
     ) -> None:
-        self._run = run
+        self._run, self._sizes = run, sizes
         self._inputs = inputs = Inputs.of(run)
         self._text = text
         self._tagger = tagger
@@ -43,17 +49,17 @@ class RunJudge:
         self._reading = reading = inputs.reading_encoder(text)
         if run.model.shapes.choices:
             raise KgvqaError("This run picks one of a question's choices. Ask with another run.")
-        if isinstance(head := run.model.head, EvidenceHead):
+        if isinstance(head := run.model.head, EvidenceHead) and isinstance(reading, TextEncoder):
             # The answers are most of the words and concepts that questions will bring up.
             answers = [answer.display for answer in run.vocabulary.answers]
             reading.learn(answers, head.answers_AE.cpu().numpy())
-        weights = run.path_encoder
+        weights = run.aids.get(PATH_ENCODER)
         encoder = GraphPathEncoder(retriever, weights) if retriever and weights else None
         self._path_encoder = encoder or sentence_encoder(text)
 
     def fitted(self, picture: Picture) -> Picture:
         self._inputs.require(vision.extractor() if picture.features else None)
-        return self._inputs.fitted(picture, self._run.settings.model)
+        return self._inputs.fitted(picture, self._sizes)
 
     def __call__(
         self, pictures: Sequence[Picture], cases: Sequence[Case], evidence: Sequence[Evidence]
@@ -70,7 +76,7 @@ class RunJudge:
         for prediction, picture, case, clues in zip(
             predictions, pictures, cases, evidence, strict=True
         ):
-            verdict = Verdict(_distinct(prediction), _support(prediction, clues, vectors))
+            verdict = Verdict(distinct_guesses(prediction), _support(prediction, clues, vectors))
             if not knows_own_facts and clues.settles_P2.any():
                 # The run would rather give an answer that it has learnt than the user's.
                 [verdict] = self._without_run([picture], [case], [clues])
@@ -86,7 +92,7 @@ class RunJudge:
             shapes = run.model.shapes
             width = shapes.region_width - shapes.text_width - DESCRIPTOR_WIDTH
             pictures, features_XF = _with_store(pictures, width)
-        tables = Tables(run.settings.model, features_XF is not None)
+        tables = RegionTables(self._sizes, features_XF is not None)
         tables.add_cases(list(map(Asked, (c.question for c in cases), pictures)), cases, evidence)
         examples = replace(tables.examples(self._reading, self._path_encoder), features=features_XF)
         if examples.looks_RV is None:
@@ -117,7 +123,7 @@ def _support(prediction: Prediction, evidence: Evidence, vectors: Mapping[str, F
     return support_P
 
 
-def _distinct(prediction: Prediction) -> list[Guess]:
+def distinct_guesses(prediction: Prediction) -> list[Guess]:
     """A benchmark may tell "Pizza." from "a pizza". People are shown the likelier one."""
     guesses: dict[str, Guess] = {}
     for answer, confidence in zip(prediction.answers, prediction.confidences, strict=True):

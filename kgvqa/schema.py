@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     JSON,
+    Boolean,
     Column,
     DateTime,
     Float,
@@ -53,6 +54,14 @@ pictures = Table(
     Column("detections", Text, nullable=False),
     Column("first_row", Integer, nullable=False),
     Column("rows", Integer, nullable=False),
+)
+scene_graphs = Table(
+    "scene_graphs",
+    metadata,
+    Column("dataset", Text, ForeignKey("datasets.name"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("graph", Text, nullable=False),
+    Column("is_training", Boolean, nullable=False),
 )
 runs = Table(
     "runs",

@@ -58,9 +58,10 @@ def score_file(
         if split_name:
             known = {name for question in questions for name in question.splits}
             split = splits.split_named(task, known, split_name, each)
-        whole = asked = [question for question in questions if split in question.splits]
+        within = [question for question in questions if split in question.splits]
+        whole = asked = [question for question in within if question.is_scored]
         if dataset and any(str(question.id) not in given for question in whole):
-            asked = dataset.available(split) or whole
+            asked = [q for q in whole if q.image in dataset.pictures] or whole
         if not asked:
             raise KgvqaError(f"{task.name} has no {split} questions. Ingest its official files.")
         if not all(question.answers for question in asked):
@@ -70,8 +71,9 @@ def score_file(
                 f"{path} lacks {len(missing)} of the {len(asked)} questions of {split}, "
                 f"such as {missing[0]}. It must answer them all."
             )
-        answers = [[given[str(question.id)]] for question in asked]
         partial = len(asked) < len(whole) or splits.leaves_out(task, questions, each)
+        asked = asked + [q for q in within if not q.is_scored and str(q.id) in given]
+        answers = [[given[str(question.id)]] for question in asked]
         parts.append(Answered(each, split, asked, partial, answers))
     return score(workspace, task, parts, {"predictions": str(path.resolve())})
 
@@ -94,6 +96,8 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
     for part in parts:
         firsts, bests = [], []
         for question, answers in zip(part.questions, part.answers, strict=True):
+            if not question.is_scored:
+                continue
             scores = [task.rule.score(answer, question.answers) for answer in answers]
             firsts.append(scores[0])
             bests.append(max(scores[:3]))
@@ -108,9 +112,12 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         top3.append(fmean(bests))
         by_part.append({"fold": part.fold, "accuracy": _percent(firsts), "questions": len(firsts)})
     report: Report = {"accuracy": _percent(top1), **data, **facts}
+    report["questions"] = len(rows)
+    if task.metrics:
+        report |= task.metrics(parts[0].questions, [answers[0] for answers in parts[0].answers])
     if task.reports_top3:
         # A results file has one answer for each question, which says nothing of the top three.
-        ranked = "run" in facts
+        ranked = "run" in facts or "members" in facts
         report["top3"] = _percent(top3) if ranked else None
         for entry, mean in zip(by_part, top3, strict=True):
             entry["top3"] = _percent([mean]) if ranked else None

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from ingest.detections import DetectedObject, Detections, Picture
 from ingest.photos import Photo, PhotoError
-from kg.errors import GraphReplacedError, KgvqaError
+from kg.errors import GraphReplacedError
 from kg.paths import spoken
 from kg.store import GraphInfo, GraphStore
 from kgvqa import pretrained, vision
@@ -30,17 +30,17 @@ class Sight:
         self._newest: tuple[GraphInfo | None, Tagger] | None = None
         self._turn = threading.Lock()
 
-    def seen(self, photos: Sequence[Photo]) -> list[Picture]:
+    def seen(self, photos: Sequence[Photo], tagged: bool = True) -> list[Picture]:
         pictures = []
         for picture in vision.look_at(photos):
             if isinstance(picture, PhotoError):
                 raise picture
             pictures.append(picture)
-        return list(map(self.tagger().tagged, pictures))
+        return list(map(self.tagger().tagged, pictures)) if tagged else pictures
 
-    def pictures(self, requests: Sequence[Request]) -> list[Picture]:
+    def pictures(self, requests: Sequence[Request], tagged: bool = True) -> list[Picture]:
         photos = [request.image for request in requests if request.image is not None]
-        seen = iter(self.seen(photos) if photos else ())
+        seen = iter(self.seen(photos, tagged) if photos else ())
         return [next(seen) if each.labels is None else _listed(each.labels) for each in requests]
 
     def labelled(self, requests: Sequence[Request]) -> list[Request]:
@@ -66,11 +66,7 @@ class Sight:
         """None unless it is from pixels."""
         if dataset.pictures.source != "pixels":
             return None
-        if (extractor := dataset.pictures.extractor) != vision.extractor():
-            raise KgvqaError(
-                f"{dataset.name} was seen through {extractor}, not {vision.extractor()}. "
-                "Set KGVQA_DETECTOR and KGVQA_TAGGER as they were, or ingest it again."
-            )
+        vision.require_extractor(dataset.name, dataset.pictures.extractor)
         return self.tagger()
 
     def _tagger(self, info: GraphInfo | None) -> Tagger:

@@ -1,7 +1,7 @@
 """Which questions a run is trained on, and which it is scored on."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -51,7 +51,7 @@ def training_splits(task: Task, dataset: Dataset, names: Sequence[str], fold: Fo
 
 def training_questions(dataset: Dataset, splits: Sequence[str], holdout: bool) -> list[Question]:
     """With the extra questions, but for those about a picture that only other splits have."""
-    questions = [q for split in splits for q in _available(dataset, split)]
+    questions = [q for split in splits for q in _available(dataset, split) if q.is_scored]
     if not all(question.answers for question in questions):
         raise KgvqaError(f"{dataset.name} {'+'.join(splits)} lacks answers. Change --train-on.")
     if extra := dataset.available(EXTRA):
@@ -85,6 +85,14 @@ def held_out(task: Task, dataset: Dataset, splits: Sequence[str], fold: Fold) ->
     return Scored(
         name, _required(questions, dataset, name), is_partial(task, dataset, fold, splits)
     )
+
+
+def narrowed(whole: Scored, is_unseen: Callable[[Question], bool]) -> Scored:
+    if not (questions := list(filter(is_unseen, whole.questions))):
+        raise KgvqaError(
+            f"No question of {whole.split} has those concepts or forms. Choose others."
+        )
+    return Scored(f"{whole.split}-unseen", questions, whole.partial)
 
 
 def is_partial(task: Task, dataset: Dataset, fold: Fold, splits: Collection[str]) -> bool:

@@ -17,7 +17,7 @@ MAX_TAGS = 10
 
 _PROMPT = "this is a photo of {}."
 # Likeness is in hundredths of a cosine above that of the usual thing, which is about one logit.
-_SCALE = 100
+LIKENESS_SCALE = 100
 _EVEN_ODDS, _FAINTEST = 7.0, 0.2
 # How far behind the best thing a tag may be. A user's thing is not pushed out by its own synonyms.
 _BEHIND_BEST, _OWN_BEHIND_BEST = 1.25, 3.0
@@ -31,13 +31,14 @@ class Tagger:
         self._is_own_T = np.isin(things, list(own))
         self._things = things
         self._rows = {thing: row for row, thing in enumerate(things)}
-        vectors_TV = _vectors(things)
+        vectors_TV = prompt_vectors(things)
         self._usual_V = vectors_TV.mean(0)
-        self._vectors_TV = _SCALE * (vectors_TV - self._usual_V)
+        self._vectors_TV = LIKENESS_SCALE * (vectors_TV - self._usual_V)
         self.vectors = lru_cache(maxsize=2)(self._centred)
 
     def tagged(self, picture: Picture) -> Picture:
-        """With its tags as objects that have no box."""
+        """With its surer objects, and its tags as objects that have no box."""
+        picture = picture.surer()
         likeness_T = likeness(self._vectors_TV, picture)
         top, own_top = likeness_T.max(), likeness_T.max(where=self._is_own_T, initial=0)
         own_bar = max(top - _OWN_BEHIND_BEST, own_top - _BEHIND_BEST)
@@ -64,7 +65,7 @@ class Tagger:
         return vectors_TV
 
     def _centred(self, texts: tuple[str, ...]) -> Floats:
-        vectors_TV: Floats = _SCALE * (_vectors(texts) - self._usual_V)
+        vectors_TV: Floats = LIKENESS_SCALE * (prompt_vectors(texts) - self._usual_V)
         return vectors_TV
 
 
@@ -74,5 +75,5 @@ def likeness(vectors_TV: Floats, picture: Picture) -> Floats:
     return likeness_T
 
 
-def _vectors(texts: Sequence[str]) -> Floats:
+def prompt_vectors(texts: Sequence[str]) -> Floats:
     return vision.word_vectors([_PROMPT.format(text.lower()) for text in texts])

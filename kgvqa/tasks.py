@@ -1,13 +1,14 @@
 """The benchmarks: how each is read, split and scored."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ingest.datasets import fvqa, okvqa, own, visual7w, vqa2, vqacp2
-from ingest.datasets.records import Reader
+from ingest.datasets import fvqa, gqa, okvqa, own, visual7w, vqa2, vqacp2
+from ingest.datasets.records import Question, Reader
 from kg.errors import KgvqaError
-from supervqa.metrics import CHOICE_RULE, FVQA_RULE, OWN_RULE, VQA_RULE, Rule
+from kgvqa.gqa_metrics import gqa_metrics
+from supervqa.metrics import CHOICE_RULE, EXACT_RULE, FVQA_RULE, OWN_RULE, VQA_RULE, Rule
 
 Fold = int | None
 
@@ -26,6 +27,8 @@ class Task:
     """Of its results files."""
     breakdowns: Mapping[str, str] = field(default_factory=dict)
     """Besides categories: each one's name in the report, and in a question's details."""
+    metrics: Callable[[Sequence[Question], Sequence[str]], Mapping[str, object]] | None = None
+    """Further figures, from the questions and the answers given."""
     overlaps: tuple[str, ...] = ()
     """The data sets that train on questions which this one is scored on."""
 
@@ -83,6 +86,16 @@ _BENCHMARKS = (
         scored_split="test",
         knowledge=False,
         layout="visual7w",
+    ),
+    Task(
+        name="gqa",
+        reader=gqa.READER,
+        rule=EXACT_RULE,
+        scored_split="val",
+        knowledge=False,
+        layout="gqa",
+        breakdowns={"semantic_types": "semantic_type", "detailed_types": "detailed_type"},
+        metrics=gqa_metrics,
     ),
 )
 TASKS = {task.name: task for task in _BENCHMARKS}

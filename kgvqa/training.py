@@ -15,20 +15,22 @@ from kgvqa import catalogue, splits
 from kgvqa.console import say
 from kgvqa.epoch_bars import epoch_bars
 from kgvqa.evaluation import score_runs
+from kgvqa.generalisation import unseen_by
 from kgvqa.ingestion import require_dataset
 from kgvqa.lessons import Lessons
 from kgvqa.plans import Parent, Plan, parent_of, settings_of
-from kgvqa.prepared import Prepared
+from kgvqa.prepared import Prepared, prepared_for
 from kgvqa.run_inputs import Inputs
 from kgvqa.runs import trained_splits
 from kgvqa.scoring import Report
-from kgvqa.splits import Scored
+from kgvqa.splits import Scored, is_held_out
 from kgvqa.tasks import Fold, task_named
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
 from supervqa.course import Course
 from supervqa.metrics import Rule
 from supervqa.own import OwnModule
+from supervqa.presets import is_machine
 from supervqa.run import WEIGHTS, Run
 from supervqa.settings import Execution, Settings
 from supervqa.teaching import Teacher, run_lock, run_name
@@ -54,7 +56,11 @@ class Job:
     @property
     def label(self) -> str:
         fold = "" if self.fold is None else f"-fold{self.fold}"
-        return f"{self.prepared.dataset.name}{fold}-{self.preset}"
+        return f"{self.prepared.dataset.name}{fold}{self._model}-{self.preset}"
+
+    @property
+    def _model(self) -> str:
+        return "-nsm" if is_machine(self.settings.model.KIND) else ""
 
     @cached_property
     def key(self) -> str:
@@ -64,22 +70,29 @@ class Job:
     @property
     def lessons(self) -> Lessons:
         known = self.parent.run.vocabulary if self.parent else None
-        return Lessons(self.prepared, self.rule, self.settings.model, known)
+        return Lessons(self.prepared, self.rule, self.settings, self.may_learn, known)
+
+    def may_learn(self, question: Question) -> bool:
+        is_unseen = unseen_by(self.settings.training)
+        is_scored = (self.holdout and is_held_out(question)) or (is_unseen and is_unseen(question))
+        return not is_scored
 
     def course(self) -> Course:
         prepared, name = self.prepared, self.prepared.dataset.name
         earlier = self.parent.run.origin["trained_on"] if self.parent else []
         # No question is new to a parent that has been trained on this data set.
-        if self.settings.training.calibrate and all(each["dataset"] != name for each in earlier):
-            lesson, sibling = self.lessons.calibrated(self.questions)
-        else:
-            lesson, sibling = self.lessons.lesson(self.questions), None
+        is_new = all(each["dataset"] != name for each in earlier)
+        lesson, sibling = self.lessons.planned(
+            self.questions, self.settings.training.calibrate and is_new
+        )
+        pretraining = lesson.pretraining or lesson
         now = {"dataset": name, "fold": self.fold, "holdout": self.holdout, "splits": self.splits}
         origin = {
             "dataset": name,
             "dataset_version": prepared.dataset.version,
             "fold": self.fold,
             "questions": len(lesson.examples),
+            "generated_questions": len(pretraining.examples) - len(lesson.examples),
             "trained_on": [*earlier, now],
             "init": self.parent.folder.name if self.parent else None,
             "preset": self.preset,
@@ -92,7 +105,7 @@ class Job:
             lesson=lesson,
             sibling=sibling,
             origin=origin,
-            path_encoder=prepared.encoder.weights if prepared.encoder else None,
+            aids=prepared.aids,
         )
 
     def trained(self, execution: Execution = Execution()) -> Path:  # noqa: B008
@@ -113,7 +126,7 @@ class Job:
         row: dict[str, Any] = {
             "name": folder.name,
             "dataset": self.prepared.dataset.name,
-            "model": self.own.__name__ if self.own else "super",
+            "model": self.own.__name__ if self.own else self.settings.model.KIND,
             "settings": self.settings.to_json(),
             "folds": [fold for fold in folds if fold is not None],
         }
@@ -147,10 +160,14 @@ def jobs_of(workspace: Workspace, plan: Plan) -> list[Job]:
         )
     first = parents[0].run if parents[0] else None
     settings = settings_of(plan, task, dataset, len(parts[0]["questions"]), first)
-    inputs = Inputs.of(first) if first else Inputs.chosen(dataset, settings.model)
-    prepared = Prepared(
-        workspace, dataset, inputs, settings.model, first.path_encoder if first else None
-    )
+    if is_unseen := unseen_by(settings.training):
+        for part in parts:
+            part["questions"] = [q for q in part["questions"] if not is_unseen(q)]
+            part["scored"] = part["scored"] and splits.narrowed(part["scored"], is_unseen)
+            if not part["questions"]:
+                raise KgvqaError("Every training question is held out as unseen. Hold out less.")
+    inputs = Inputs.of(first) if first else Inputs.chosen(dataset, settings.model, plan.glove)
+    prepared = prepared_for(workspace, dataset, inputs, settings.model, first.aids if first else {})
     job = Job(
         prepared=prepared,
         rule=task.rule,
@@ -182,7 +199,10 @@ def _train(workspace: Workspace, plan: Plan, execution: Execution) -> Report | N
         return None
     folder = folders[0]
     if len(jobs) > 1:
-        label, key = f"{task.name}-all-{plan.preset}", digest([each.name for each in folders])
+        label, key = (
+            first.label.replace(f"fold{first.fold}", "all"),
+            digest([each.name for each in folders]),
+        )
         folder = workspace.runs / run_name(label, key, first.settings, first.own)
         with run_lock(folder):
             if not folder.exists():

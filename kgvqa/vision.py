@@ -11,6 +11,7 @@ import numpy as np
 
 from ingest.detections import EXTRACTOR_SETTINGS, Picture
 from ingest.photos import Photo, PhotoError, Pixels, content_digest, open_photo
+from kg.errors import KgvqaError
 from kgvqa import pretrained
 from kgvqa.console import progress
 from kgvqa.workspace import user_cache
@@ -33,6 +34,14 @@ _one_batch_at_a_time = threading.Lock()
 def extractor() -> str:
     detector, tagger = map(pretrained.identity, _names())
     return f"{detector} and {tagger} ({EXTRACTOR_SETTINGS})"
+
+
+def require_extractor(dataset: str, used: str | None) -> None:
+    if used != extractor():
+        raise KgvqaError(
+            f"{dataset} was seen through {used}, not {extractor()}. "
+            "Set KGVQA_DETECTOR and KGVQA_TAGGER as they were, or ingest it again."
+        )
 
 
 def _names() -> tuple[str, str]:

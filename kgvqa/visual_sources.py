@@ -1,7 +1,7 @@
-"""A data set's pictures, from exactly one source: features, else detections, else pixels."""
+"""A data set's pictures, from exactly one source."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ingest import bottom_up
@@ -10,7 +10,7 @@ from ingest.photos import PhotoError
 from kg.errors import KgvqaError
 from kgvqa import vision
 from kgvqa.console import progress, say
-from kgvqa.dataset import Entry, Pictures
+from kgvqa.dataset import Entry, Gold, Pictures
 from retrieval.cache import chunks
 from supervqa.features import StoreWriter
 
@@ -19,18 +19,24 @@ _PHOTOS_AT_ONCE = 2048
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """The images of a data set. Those of a split without answers are `optional`, as a whole."""
+    """The images of a data set. Each `optional` split may be absent as a whole."""
 
     required: frozenset[str]
-    optional: frozenset[str]
     available_only: bool
+    optional: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
     @property
     def names(self) -> frozenset[str]:
-        return self.required | self.optional
+        return self.required.union(*self.optional.values())
+
+    def absent(self, found: Collection[str]) -> list[str]:
+        return [split for split, names in self.optional.items() if names.isdisjoint(found)]
 
     def check(self, found: Collection[str], lack: str) -> None:
-        names = self.required if self.optional.isdisjoint(found) else self.names
+        absent = self.absent(found)
+        names = self.required.union(
+            *(n for split, n in self.optional.items() if split not in absent)
+        )
         missing = names.difference(found)
         if missing and not (self.available_only and found):
             remedy = "Pass --available-only to go on without them." if found else "Check the path."
@@ -38,6 +44,11 @@ class Wanted:
                 f"{len(missing)} of {len(names)} images, such as {min(missing)}, have {lack}. "
                 + remedy
             )
+
+
+def from_graphs(graphs: Mapping[str, Gold], wanted: Wanted) -> Pictures:
+    wanted.check(graphs, "no scene graph")
+    return Pictures.of_graphs(graphs)
 
 
 def from_detections(path: Path, wanted: Wanted) -> Pictures:
@@ -81,7 +92,7 @@ def from_pixels(
     for fault in faults:
         say(fault)
     lack = "a file that cannot be read (listed above); the others are done, and are kept"
-    Wanted(frozenset(files), frozenset(), wanted.available_only).check(entries, lack)
+    Wanted(frozenset(files), wanted.available_only).check(entries, lack)
     extractor = vision.extractor()
     return Pictures(
         entries=entries, source="pixels", extractor=extractor, store=writer.store

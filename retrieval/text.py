@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,12 @@ _TOKENS_PER_BATCH = 2048
 _TOKENS_PER_PASS = 40
 _PIECES_PER_ENTRY = 1024
 _MAX_RECENT = 8192
+
+
+class Encoder(Protocol):
+    identity: str
+
+    def encode(self, texts: Sequence[str], description: str = ...) -> Floats: ...
 
 
 class TextEncoder:

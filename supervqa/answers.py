@@ -36,6 +36,8 @@ class Vocabulary:
     merges: bool = False
     """Whether "a dog" and "dog." are learnt as "dog", even if the rule tells them apart."""
     record: TrackRecord = field(default_factory=lambda: TrackRecord({}))
+    concepts: Sequence[tuple[str, int]] = ()
+    """For a state machine: the text and the property of each term of the training graphs."""
 
     @classmethod
     def of(
@@ -83,6 +85,7 @@ class Vocabulary:
             frequent=frequent,
             stems={**stems, **self.stems},
             record=parent.record,
+            concepts=parent.concepts,
         )
 
     def slots_of(self, parent: "Vocabulary") -> list[int]:
@@ -101,15 +104,22 @@ class Vocabulary:
             "stems": self.stems,
             "merges": self.merges,
             "record": self.record.counts,
+            "concepts": self.concepts,
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         answers = [Answer(**each) for each in stored["answers"]]
         rule, record = RULES[stored["rule"]], TrackRecord(dict(stored["record"]))
-        return cls(
-            answers, stored["frequent"], dict(stored["stems"]), rule, stored["merges"], record
-        )
+        stems, concepts = dict(stored["stems"]), tuple(map(tuple, stored["concepts"]))
+        return cls(answers, stored["frequent"], stems, rule, stored["merges"], record, concepts)
+
+    def with_concepts(self, examples: Examples) -> Self:
+        """Those of the training examples' graphs, unless a parent's are kept."""
+        if examples.graphs is None or self.concepts:
+            return self
+        terms, rows = _terms(examples), examples.graphs.terms_in(examples.picture_Q.unique())
+        return replace(self, concepts=tuple(sorted(terms[row] for row in rows.tolist())))
 
     def candidate(self, text: str) -> Answer:
         return Answer(" ".join(self.stems.get(word, word) for word in text.split()), text)
@@ -124,6 +134,16 @@ class Vocabulary:
 
     def placed(self, examples: Examples) -> Examples:
         """Give each candidate its place: its training answer's, or else one after all of those."""
+        if examples.graphs:
+            terms = _terms(examples)
+            concepts = {term: number for number, term in enumerate(self.concepts, 1)}
+            groups = (self.group(self.candidate(text).text) for text, _ in terms)
+            graphs = replace(
+                examples.graphs,
+                term_concepts_M=torch.tensor([concepts.get(term, 0) for term in terms]),
+                term_answers_M=torch.tensor([self._slots.get(group, -1) for group in groups]),
+            )
+            return replace(examples, graphs=graphs)
         if examples.candidates_QC is None:
             return examples
         numbers, number_T = self._groups(examples)
@@ -138,7 +158,8 @@ class Vocabulary:
 
     def readied(self, examples: Examples) -> Examples:
         """As a trained model takes them. Those that are ready stay as they are."""
-        return self.record.noted(self.placed(examples)) if examples.slots_QC is None else examples
+        places = examples.graphs.term_answers_M if examples.graphs else examples.slots_QC
+        return self.record.noted(self.placed(examples)) if places is None else examples
 
     def targets(
         self,
@@ -168,12 +189,13 @@ class Vocabulary:
             frequent_answers=self.frequent,
             slot_QS=pairs_QS2[..., 0].long(),
             score_QS=pairs_QS2[..., 1].contiguous(),
+            concepts=len(self.concepts),
         )
 
     def marks(
         self, references: Sequence[Sequence[str]], examples: Examples
-    ) -> list[dict[str, float]]:
-        """For each question, those of the model's possible answers that earn anything."""
+    ) -> list[dict[str, float] | None]:
+        """For each question with references, those of the possible answers that earn anything."""
         offered = (self.candidate(examples.texts[row]) for row in _offered_texts(examples))
         alike = defaultdict(list)
         for text in dict.fromkeys(answer.text for answer in (*self.answers, *offered)):
@@ -185,6 +207,8 @@ class Vocabulary:
                 for text in alike.get(key, ())
                 if (score := self.rule.score(text, given))
             }
+            if given
+            else None
             for given in references
         ]
 
@@ -226,6 +250,12 @@ def _group(text: str, rule: Rule, merges: bool) -> str:
 def _earned(texts: tuple[str, ...], rule: Rule, merges: bool) -> dict[str, float]:
     scores = sorted((rule.score(text, texts), text) for text in set(texts))
     return {group: score for score, text in scores if (group := _group(text, rule, merges))}
+
+
+def _terms(examples: Examples) -> list[tuple[str, int]]:
+    assert examples.graphs
+    texts = (examples.texts[row] for row in examples.graphs.term_texts_M.tolist())
+    return list(zip(texts, examples.graphs.term_properties_M.tolist(), strict=True))
 
 
 def _offered_texts(examples: Examples) -> list[int]:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from supervqa.graphs import Scenes
+
 
 class Evidence(NamedTuple):
     """C candidate answers with X clues each, and P paths with Y. Real ones come first."""
@@ -53,3 +55,4 @@ class Batch(NamedTuple):
     choices_BHE: Tensor | None = None
     choice_likeness_BH: Tensor | None = None
     """With pixels: how like the picture each choice is."""
+    scenes: Scenes | None = None

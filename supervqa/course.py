@@ -8,7 +8,7 @@ features.f16          the feature store, if there is one
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -21,7 +21,7 @@ from supervqa.answers import Vocabulary
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples, Targets
 from supervqa.features import FeatureStore
-from supervqa.run import PATH_ENCODER
+from supervqa.run import load_aids, save_aids
 from supervqa.settings import Settings
 
 FORMAT = 1
@@ -34,12 +34,12 @@ class Exam(NamedTuple):
 
     examples: Examples
     ids: Sequence[int | str]
-    marks: Sequence[dict[str, float]] | None
-    """For each question, the answers that earn anything. None where the answers are not public."""
+    marks: Sequence[dict[str, float] | None]
+    """For each question, the answers that earn anything. None if it is not scored."""
 
     def scores(self, answers: Sequence[str]) -> list[float]:
-        assert self.marks is not None
-        return [marks.get(answer, 0.0) for marks, answer in zip(self.marks, answers, strict=True)]
+        pairs = zip(self.marks, answers, strict=True)
+        return [marks.get(answer, 0.0) for marks, answer in pairs if marks is not None]
 
 
 class Lesson(NamedTuple):
@@ -48,6 +48,8 @@ class Lesson(NamedTuple):
     targets: Targets
     held_out: Exam | None = None
     """Training questions about other pictures."""
+    pretraining: "Lesson | None" = None
+    """Learnt first, in one pass, with the same vocabulary."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,7 @@ class Course:
     sibling: Lesson | None = None
     """A second model is trained on it, to calibrate a first that has held nothing out."""
     exam: Exam | None = None
-    path_encoder: bytes | None = None
+    aids: Mapping[str, bytes] = field(default_factory=dict)
     origin: dict[str, Any] = field(default_factory=dict)
     """Kept in the run."""
     about: dict[str, Any] = field(default_factory=dict)
@@ -75,6 +77,7 @@ class Course:
             "exam": self.exam and shelf.stored_exam(self.exam),
             "texts": shelf.texts,
             "features": None,
+            "aids": save_aids(self.aids, folder),
         }
         if isinstance(store := self.lesson.examples.features, FeatureStore):
             description["features"] = store.rows, store.width
@@ -82,8 +85,6 @@ class Course:
                 os.link(store.path, folder / _FEATURES)
             except OSError:
                 shutil.copyfile(store.path, folder / _FEATURES)
-        if self.path_encoder:
-            (folder / PATH_ENCODER).write_bytes(self.path_encoder)
         try:
             save_file(
                 {name: t.contiguous() for name, t in shelf.tensors.items()}, folder / _TENSORS
@@ -104,13 +105,12 @@ class Course:
             store = stored["features"] and FeatureStore(folder / _FEATURES, *stored["features"])
             shelf = _Shelf(stored["texts"], load_file(folder / _TENSORS), store)
             settings = Settings.from_json(stored["settings"])
-            has_encoder = settings.model.encodes_paths_by_graph
             return cls(
                 settings=settings,
                 lesson=shelf.lesson(stored["lesson"]),
                 sibling=stored["sibling"] and shelf.lesson(stored["sibling"]),
                 exam=stored["exam"] and shelf.exam(stored["exam"]),
-                path_encoder=(folder / PATH_ENCODER).read_bytes() if has_encoder else None,
+                aids=load_aids(stored["aids"], folder),
                 origin=stored["origin"],
                 about=stored["about"],
             )
@@ -144,7 +144,7 @@ class _Shelf:
         }
 
     def _examples(self, stored: dict[str, Any]) -> Examples:
-        return Examples(texts=self.texts, features=self.features, **self._values(stored))
+        return Examples.of(self.texts, self._values(stored), self.features)
 
     def stored_exam(self, exam: Exam) -> dict[str, Any]:
         return exam._asdict() | {"examples": self._stored(exam.examples.tensors())}
@@ -158,6 +158,7 @@ class _Shelf:
             "examples": self._stored(lesson.examples.tensors()),
             "targets": self._stored(vars(lesson.targets)),
             "held_out": lesson.held_out and self.stored_exam(lesson.held_out),
+            "pretraining": lesson.pretraining and self.stored_lesson(lesson.pretraining),
         }
 
     def lesson(self, stored: dict[str, Any]) -> Lesson:
@@ -166,4 +167,5 @@ class _Shelf:
             self._examples(stored["examples"]),
             Targets(**self._values(stored["targets"])),
             stored["held_out"] and self.exam(stored["held_out"]),
+            stored["pretraining"] and self.lesson(stored["pretraining"]),
         )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from safetensors.torch import load_file, save
@@ -12,7 +12,9 @@ from torch import Tensor
 
 from supervqa.batch import Batch, Evidence
 from supervqa.features import FeatureStore
+from supervqa.graphs import Graphs
 
+_OF_GRAPHS = "graphs."
 _ROWS_PER_COPY = 2**14
 _Trim = Callable[[Tensor], Tensor]
 
@@ -32,6 +34,7 @@ class Examples:
     """What is known of each labelled region besides its label."""
     feature_rows_RN: Tensor | None = None
     features: FeatureStore | Tensor | None = None
+    graphs: Graphs | None = None
     picture_Q: Tensor
     question_Q: Tensor
     words_QL: Tensor
@@ -54,6 +57,7 @@ class Examples:
 
     def tensors(self) -> dict[str, Tensor]:
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        values |= {_OF_GRAPHS + n: t for n, t in vars(self.graphs).items()} if self.graphs else {}
         return {name: value for name, value in values.items() if isinstance(value, Tensor)}
 
     def save(self, folder: Path) -> None:
@@ -63,7 +67,17 @@ class Examples:
     @classmethod
     def load(cls, folder: Path, features: FeatureStore | None) -> Self:
         texts = json.loads((folder / "texts.json").read_bytes())
-        return cls(texts=texts, features=features, **load_file(folder / "examples.safetensors"))
+        return cls.of(texts, load_file(folder / "examples.safetensors"), features)
+
+    @classmethod
+    def of(
+        cls, texts: Sequence[str], tensors: dict[str, Any], features: FeatureStore | None = None
+    ) -> Self:
+        """From what `tensors` gives."""
+        own = {name: each for name, each in tensors.items() if not name.startswith(_OF_GRAPHS)}
+        others = {name.removeprefix(_OF_GRAPHS): tensors[name] for name in tensors.keys() - own}
+        graphs = Graphs(**others) if others else None
+        return cls(texts=texts, features=features, graphs=graphs, **own)
 
     def __len__(self) -> int:
         return len(self.question_Q)
@@ -101,9 +115,10 @@ class Examples:
     def batch(self, rows_B: Tensor, trimmed: bool = True) -> Batch:
         """Gather some questions. Trimming needless padding saves a CPU work, and stalls a GPU."""
         trim = _trimmed if trimmed else lambda rows_BX: rows_BX
-        regions_BNF, real_BN = self._regions(self.picture_Q[rows_B], trim)
+        pictures_B = self.picture_Q[rows_B]
+        regions_BNF, real_BN = self._regions(pictures_B, trim)
         words_BL, paths_BK = trim(self.words_QL[rows_B]), self.paths_QK[rows_B]
-        choices_QH, likeness_QH = self.choices_QH, self.choice_likeness_QH
+        choices_QH, likeness_QH, graphs = self.choices_QH, self.choice_likeness_QH, self.graphs
         return Batch(
             regions_BNF=regions_BNF,
             real_regions_BN=real_BN,
@@ -115,6 +130,7 @@ class Examples:
             evidence=None if self.candidates_QC is None else self._evidence(rows_B, trim),
             choices_BHE=None if choices_QH is None else self._vectors(choices_QH[rows_B]),
             choice_likeness_BH=None if likeness_QH is None else likeness_QH[rows_B].float(),
+            scenes=graphs.scenes(pictures_B, words_BL, self.vectors_TE) if graphs else None,
         )
 
     def _vectors(self, texts: Tensor) -> Tensor:
@@ -127,6 +143,8 @@ class Examples:
         return torch.from_numpy(self.features.gather(rows.numpy()))
 
     def _regions(self, pictures_B: Tensor, trim: _Trim) -> tuple[Tensor, Tensor]:
+        if self.graphs:
+            return torch.zeros(len(pictures_B), 0, 0), torch.zeros(len(pictures_B), 0).bool()
         parts = []
         if self.labels_RN is not None and self.descriptors_RNG is not None:
             rows_BN = trim(self.labels_RN[pictures_B])
@@ -173,3 +191,8 @@ class Targets:
     frequent_answers: int
     slot_QS: Tensor
     score_QS: Tensor
+    concepts: int = 0
+
+    def select(self, rows: range) -> Self:
+        chosen_Q = torch.tensor(rows)
+        return replace(self, slot_QS=self.slot_QS[chosen_Q], score_QS=self.score_QS[chosen_Q])

@@ -27,6 +27,10 @@ def inherit(model: Network, vocabulary: Vocabulary, parent: Run) -> None:
                 f"These settings give the model another {name} than the run that it starts from. "
                 "With --init, change only the training's settings."
             )
+    if vocabulary.concepts:
+        model.get_submodule("concepts").load_state_dict(
+            parent.model.get_submodule("concepts").state_dict()
+        )
     head, old_head = (getattr(each, "head", None) for each in (model, parent.model))
     if isinstance(head, EvidenceHead) and isinstance(old_head, EvidenceHead):
         head.weigher.precedents.extend(old_head.weigher.precedents, slots_A)

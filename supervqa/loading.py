@@ -34,7 +34,7 @@ def moved(tensors: T, device: torch.device) -> T:
 
 
 def fits(examples: Examples, device: torch.device) -> bool:
-    if device.type != "cuda":
+    if device.type != "cuda" or examples.graphs:
         return False
     return examples.nbytes < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
 

@@ -5,13 +5,22 @@ import torch
 from supervqa.examples import Examples, Targets
 from supervqa.network import Network
 from supervqa.own import Own, OwnModule
-from supervqa.settings import Settings, Shapes
+from supervqa.settings import ModelSettings, Settings, Shapes
 from supervqa.super.network import Super
 from supervqa.super.precedents import MAX_PRECEDENTS
 
 
 def built(settings: Settings, shapes: Shapes, own: OwnModule | None = None) -> Network:
-    return Own(own, shapes) if own else Super(settings.model, shapes)
+    if own:
+        return Own(own, shapes)
+    if isinstance(settings.model, ModelSettings):
+        return Super(settings.model, shapes)
+    # PyTorch Geometric takes seconds to import.
+    from supervqa.nsm.grounded import GroundedMachine
+    from supervqa.nsm.paper import PaperMachine
+
+    design = PaperMachine if settings.model.design == "paper" else GroundedMachine
+    return design(settings.model, shapes)
 
 
 def untrained(
@@ -38,4 +47,6 @@ def shapes_of(examples: Examples, targets: Targets) -> Shapes:
         path_clues=evidence.path_clues_BPY.shape[-1] if evidence else 0,
         precedents=min(len(examples), MAX_PRECEDENTS) if evidence else 0,
         answers_each=targets.slot_QS.shape[1] if evidence else 0,
+        concepts=targets.concepts,
+        properties=len(examples.graphs.property_texts_Y) if examples.graphs else 0,
     )

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor, nn
 
 from supervqa.batch import Batch
+from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples, Targets
 from supervqa.settings import Shapes
 
@@ -19,6 +20,9 @@ class Scores(NamedTuple):
     support_BP2: Tensor | None = None
     """What each path adds to its middle concept and to its image entity."""
     gates_BTMM: Tensor | None = None
+    words_BNL: Tensor | None = None
+    visits_BNS: Tensor | None = None
+    """For each step of a state machine: the words that it read, and where it then was."""
 
 
 class Network(nn.Module):
@@ -37,7 +41,7 @@ class Network(nn.Module):
 
     def compile_core(self) -> None:
         """Compile the part that launches most of a step's kernels, into CUDA graphs on a GPU."""
-        raise NotImplementedError
+        raise SuperVqaError(f"{self.KIND}'s batches all differ in shape. Leave out --compile.")
 
     def scores(self, batch: Batch) -> Scores:
         raise NotImplementedError

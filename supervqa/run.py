@@ -4,17 +4,19 @@ run.json            format, settings, shapes, and where the data came from
 answers.json        the answer vocabulary
 curves.json         the loss after each epoch
 path_encoder.safetensors   with `path_encoder=graph`
+scene_parser.safetensors   for a state machine
 model.safetensors   the weights; written last, so a run that has them is finished
 """
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, load_file, save
 from torch import Tensor
 
 from supervqa.answers import Answer, Vocabulary
@@ -30,7 +32,21 @@ from supervqa.settings import Settings, Shapes
 
 FORMAT = 1
 WEIGHTS = "model.safetensors"
-PATH_ENCODER = "path_encoder.safetensors"
+PATH_ENCODER, SCENE_PARSER = "path_encoder.safetensors", "scene_parser.safetensors"
+
+
+def save_aids(aids: Mapping[str, bytes], folder: Path) -> list[str]:
+    """Aids are the other networks that prepare a model's inputs, by file name."""
+    for name, content in aids.items():
+        (folder / name).write_bytes(content)
+    return sorted(aids)
+
+
+def load_aids(names: Sequence[str], folder: Path) -> dict[str, bytes]:
+    aids = {n: (folder / n).read_bytes() for n in (PATH_ENCODER, SCENE_PARSER) if n in names}
+    for content in aids.values():
+        load(content)  # so that damage is reported as the folder's
+    return aids
 
 
 class Prediction(NamedTuple):
@@ -40,6 +56,8 @@ class Prediction(NamedTuple):
     support_P2: Tensor | None
     gates_TMM: Tensor | None
     """In each iteration, from each module to each."""
+    words_NL: Tensor | None
+    visits_NS: Tensor | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +66,7 @@ class Run:
     settings: Settings
     vocabulary: Vocabulary
     calibration: Calibration = Calibration()  # noqa: RUF009
-    path_encoder: bytes | None = None
+    aids: Mapping[str, bytes] = field(default_factory=dict)
     origin: dict[str, Any]
     """Whatever the caller needs to prepare inputs in the same way again."""
 
@@ -59,12 +77,11 @@ class Run:
             "settings": self.settings.to_json(),
             "shapes": asdict(self.model.shapes),
             "calibration": self.calibration._asdict(),
+            "aids": save_aids(self.aids, folder),
             "origin": self.origin,
         }
         (folder / "run.json").write_text(json.dumps(description, indent=2))
         (folder / "answers.json").write_text(json.dumps(self.vocabulary.to_json()))
-        if self.path_encoder:
-            (folder / PATH_ENCODER).write_bytes(self.path_encoder)
         partial = folder / f"{WEIGHTS}.partial"
         # Copied, because safetensors refuses the tied weights that a user's module may have.
         state = self.model.state_dict().items()
@@ -93,13 +110,12 @@ class Run:
             settings = Settings.from_json(description["settings"])
             model = built(settings, Shapes(**description["shapes"]), own)
             model.load_state_dict(load_file(folder / WEIGHTS))
-            has_encoder = settings.model.encodes_paths_by_graph
             return cls(
                 model=model,
                 settings=settings,
                 vocabulary=Vocabulary.from_json(json.loads((folder / "answers.json").read_bytes())),
                 calibration=Calibration(**description["calibration"]),
-                path_encoder=save(load_file(folder / PATH_ENCODER)) if has_encoder else None,
+                aids=load_aids(description["aids"], folder),
                 origin=description["origin"],
             )
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:

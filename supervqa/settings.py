@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 from supervqa.errors import SuperVqaError
 
@@ -17,6 +17,8 @@ def _check(settings: Any, may_be_zero: tuple[str, ...]) -> None:
         if get_origin(entry.type) is Literal:
             valid = value in get_args(entry.type)
             expected = f"one of {', '.join(get_args(entry.type))}"
+        elif entry.type is str:
+            valid, expected = isinstance(value, str), "text"
         elif entry.type is bool:
             valid, expected = isinstance(value, bool), "true or false"
         else:
@@ -24,13 +26,17 @@ def _check(settings: Any, may_be_zero: tuple[str, ...]) -> None:
             valid = valid and (value > 0 or entry.name in may_be_zero)
             least = "zero or more" if entry.name in may_be_zero else "above zero"
             expected = f"a {'whole ' if entry.type is int else ''}number, {least}"
+        if valid and entry.name in ("dropout", "averaging"):
+            valid, expected = value < 1, "below 1"
         if not valid:
             raise SuperVqaError(f"{entry.name} must be {expected}, but is {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ModelSettings:
-    """The defaults are the paper's sizes. docs/model.md explains the choices below them."""
+    """SUPER's. The defaults are the paper's sizes. docs/model.md explains the other choices."""
+
+    KIND: ClassVar[str] = "super"
 
     width: int = 512
     iterations: int = 8
@@ -68,8 +74,6 @@ class ModelSettings:
             raise SuperVqaError("Every module is off. Keep one, or set iterations=0.")
         if self.width % self.heads:
             raise SuperVqaError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
-        if self.dropout >= 1:
-            raise SuperVqaError(f"dropout must be below 1, but is {self.dropout}.")
 
     @property
     def encodes_paths_by_graph(self) -> bool:
@@ -79,6 +83,36 @@ class ModelSettings:
     def modules(self) -> tuple[str, ...]:
         names = "focal_context", "identity", "global_reduction", "local_semantic", "knowledge"
         return tuple(n for n in names if getattr(self, n) and (self.paths or n != "knowledge"))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class MachineSettings:
+    """The Neural State Machine's. The defaults are its supplement's. See docs/nsm.md."""
+
+    KIND: ClassVar[str] = "nsm"
+    paths: ClassVar[int] = 0
+    encodes_paths_by_graph: ClassVar[bool] = False
+
+    design: Literal["paper", "grounded"] = "paper"
+    width: int = 300
+    steps: int = 8
+    words: int = 30
+    answers: int = 2000
+    dropout: float = 0.15
+    concept_length: float = 4.0
+    frozen_concepts: bool = False
+    concepts: bool = True
+    relations: bool = True
+    generated: int = 0
+    text_model: Literal["small", "large"] = "small"
+    merge_spellings: bool = False
+    picture: bool = True
+
+    def __post_init__(self) -> None:
+        _check(self, may_be_zero=("steps", "dropout", "generated"))
+
+
+AnyModelSettings = ModelSettings | MachineSettings
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -97,6 +131,8 @@ class Shapes:
     path_clues: int = 0
     precedents: int = 0
     answers_each: int = 0
+    concepts: int = 0
+    properties: int = 0
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -107,29 +143,33 @@ class TrainingSettings:
     batch_size: int = 64
     learning_rate: float = 1e-4
     weight_decay: float = 0.0
-    schedule: Literal["paper", "cosine"] = "paper"
+    schedule: Literal["paper", "cosine", "constant"] = "paper"
     loss: Literal["binary", "softmax"] = "binary"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     calibrate: bool = False
+    clipping: float = 0.0
+    averaging: float = 0.0
+    patience: int = 0
+    unseen_concepts: str = ""
+    unseen_forms: str = ""
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _check(self, may_be_zero=("weight_decay", "seed"))
+        _check(self, may_be_zero=("weight_decay", "seed", "clipping", "averaging", "patience"))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Settings:
-    model: ModelSettings = field(default_factory=ModelSettings)
+    model: AnyModelSettings = field(default_factory=ModelSettings)
     training: TrainingSettings = field(default_factory=TrainingSettings)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(
-            model=ModelSettings(**stored["model"]), training=TrainingSettings(**stored["training"])
-        )
+        kind = MachineSettings if stored["kind"] == MachineSettings.KIND else ModelSettings
+        return cls(model=kind(**stored["model"]), training=TrainingSettings(**stored["training"]))
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {"kind": self.model.KIND, **asdict(self)}
 
     def flat(self) -> dict[str, Any]:
         return asdict(self.model) | asdict(self.training)
@@ -170,45 +210,6 @@ class Execution:
 
 FIXED_BY_PREPARATION = (
     *("regions", "words", "paths", "picture", "text_model", "path_encoder"),
-    *("answers", "answer_head", "merge_spellings", "calibrate"),
+    *("answers", "answer_head", "merge_spellings", "calibrate", "patience"),
+    *("generated", "unseen_concepts", "unseen_forms"),
 )
-
-ABLATIONS = {
-    "no-focal-context": "focal_context=false",
-    "no-identity": "identity=false",
-    "no-global-reduction": "global_reduction=false",
-    "no-local-semantic": "local_semantic=false",
-    "no-knowledge-module": "knowledge=false",
-    "no-router": "router=none",
-    "random-router": "router=random",
-    "no-gating": "gating=false",
-    "no-memory": "memory=false",
-    "one-iteration": "iterations=1",
-    "no-super": "iterations=0",
-    "no-graph": "paths=0",
-    "no-picture": "picture=false",
-}
-
-PRESETS = {
-    "paper": Settings(),
-    "default": Settings(
-        model=ModelSettings(
-            width=128,
-            iterations=2,
-            regions=28,
-            heads=4,
-            dropout=0.2,
-            answer_head="evidence",
-            text_model="large",
-            merge_spellings=True,
-        ),
-        training=TrainingSettings(
-            epochs=8,
-            learning_rate=1.5e-3,
-            weight_decay=0.05,
-            schedule="cosine",
-            loss="softmax",
-            calibrate=True,
-        ),
-    ),
-}

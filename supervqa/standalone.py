@@ -41,9 +41,9 @@ def train_and_score(
         raise SuperVqaError(
             f"{fixed[0]} decides what the folder holds. Give it to `kgvqa prepare --set` instead."
         )
-    own = own_module(model) if model else None
-    if own and course.lesson.examples.candidates_QC is not None:
-        raise SuperVqaError(f"{folder} is for the evidence head. Give `kgvqa prepare` --model too.")
+    own = own_module(model) if model and model.lower() != settings.model.KIND else None
+    if own and (course.lesson.examples.candidates_QC is not None or course.lesson.examples.graphs):
+        raise SuperVqaError(f"{folder} is for one of our models. Give `kgvqa prepare` --model too.")
     if about["own_model"] and not own:
         raise SuperVqaError(f"{folder} is for your own model. Name it with --model.")
     run_folder = runs.resolve() / run_name(about["name"], about["key"], settings, own)
@@ -71,6 +71,11 @@ def train_and_score(
             path = run_folder / "predictions.json"
             path.with_suffix(".partial").write_text(json.dumps(results))
             path.with_suffix(".partial").replace(path)
-            accuracy = exam.marks and round(100 * fmean(exam.scores(answers)), 2)
-            report |= {"accuracy": accuracy, "questions": len(results), "predictions": str(path)}
+            scores = exam.scores(answers)
+            accuracy = round(100 * fmean(scores), 2) if scores else None
+            report |= {
+                "accuracy": accuracy,
+                "questions": len(scores or results),
+                "predictions": str(path),
+            }
     return report if team.leads else None

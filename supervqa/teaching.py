@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import lightning
 import torch
@@ -19,11 +20,12 @@ from supervqa.inheritance import inherit
 from supervqa.models import untrained
 from supervqa.own import OwnModule, identity
 from supervqa.run import WEIGHTS, Run
-from supervqa.settings import Execution, Settings
+from supervqa.settings import Execution, Settings, TrainingSettings
 from supervqa.team import Team
 from supervqa.training import CHECKPOINT, fit, precision_of
 
-_SIBLING = "calibration"
+_SIBLING, _PRETRAINING = "calibration", "pretraining"
+_PRETRAINING_PACE = 3
 
 
 def run_name(label: str, key: str, settings: Settings, own: OwnModule | None = None) -> str:
@@ -41,7 +43,8 @@ def run_lock(folder: Path) -> FileLock:
 def best_answers(run: Run, exam: Exam, team: Team) -> list[tuple[str, float]]:
     """Each question's answer and its confidence. The team shares the work, and all get all."""
     rows = torch.arange(len(exam.examples)).tensor_split(team.size)[team.rank]
-    predictions = run.predict(exam.examples.select(rows.tolist()), count=1)
+    with torch.compiler.set_stance("force_eager"):
+        predictions = run.predict(exam.examples.select(rows.tolist()), count=1)
     own = [(each.answers[0].text, each.confidences[0]) for each in predictions]
     return [each for part in team.gathered(own) for each in part]
 
@@ -68,50 +71,63 @@ class Teacher:
                     run.save(folder)
             if team.leads:
                 (folder / CHECKPOINT).unlink(missing_ok=True)
-                shutil.rmtree(folder / _SIBLING, ignore_errors=True)
+                for stage in (_SIBLING, _PRETRAINING):
+                    shutil.rmtree(folder / stage, ignore_errors=True)
         team.gathered(None)
 
     def _taught(self, course: Course, folder: Path) -> Run:
         run = judge = self._fitted(course.settings, course.lesson, folder)
         if course.sibling:
-            judge = self._fitted(course.settings, course.sibling, folder / _SIBLING)
+            unjudged = course.sibling._replace(held_out=None)
+            judge = self._fitted(course.settings, unjudged, folder / _SIBLING)
         calibration = self.parent.calibration if self.parent else Calibration()
         held_out = (course.sibling or course.lesson).held_out
         if held_out and course.settings.training.calibrate:
-            with torch.compiler.set_stance("force_eager"):
-                answers, confidences = zip(
-                    *best_answers(judge, held_out, Team.joined()), strict=True
-                )
+            answers, confidences = zip(*best_answers(judge, held_out, Team.joined()), strict=True)
             calibration = Calibration.fitted(*torch.tensor([confidences, held_out.scores(answers)]))
         origin = course.origin | {
             "precision": precision_of(course.settings.training, best_device()),
             "own_model": self.own and identity(self.own),
         }
-        return replace(
-            run, calibration=calibration, origin=origin, path_encoder=course.path_encoder
-        )
+        return replace(run, calibration=calibration, origin=origin, aids=course.aids)
 
     def _fitted(self, settings: Settings, lesson: Lesson, folder: Path) -> Run:
-        vocabulary, examples, targets, _ = lesson
-        model = untrained(settings, examples, targets, self.own)
+        model = untrained(settings, lesson.examples, lesson.targets, self.own)
         if self.parent:
-            inherit(model, vocabulary, self.parent)
-        device, size = best_device(), Team.joined().size
+            inherit(model, lesson.vocabulary, self.parent)
+        run = Run(model=model, settings=settings, vocabulary=lesson.vocabulary, origin={})
+        training = settings.training
+        if lesson.pretraining and not (folder / CHECKPOINT).exists():
+            rate = _PRETRAINING_PACE * training.learning_rate
+            once = replace(training, epochs=1, learning_rate=rate, schedule="cosine", patience=0)
+            self._fit(run, once, lesson.pretraining, folder / _PRETRAINING, "generated and real ")
+        self._fit(run, training, lesson, folder)
+        return run
+
+    def _fit(
+        self, run: Run, settings: TrainingSettings, lesson: Lesson, folder: Path, kind: str = ""
+    ) -> None:
+        device, team, exam = best_device(), Team.joined(), lesson.held_out
+
+        def accuracy() -> float:
+            assert exam
+            return 100 * fmean(exam.scores([text for text, _ in best_answers(run, exam, team)]))
+
         verb = "Resuming" if (folder / CHECKPOINT).exists() else "Training"
-        where = f"{f'{size} × ' if size > 1 else ''}{device.type}"
-        precision = precision_of(settings.training, device)
-        self._tell(f"{verb} {folder.name} on {len(examples):,} questions ({where}, {precision})")
+        where = f"{f'{team.size} × ' if team.size > 1 else ''}{device.type}"
+        count, precision = len(lesson.examples), precision_of(settings, device)
+        self._tell(f"{verb} {folder.name} on {count:,} {kind}questions ({where}, {precision})")
         with self.watch() as callback:
             fit(
-                model,
-                settings.training,
-                examples,
-                targets,
+                run.model,
+                settings,
+                lesson.examples,
+                lesson.targets,
                 folder,
                 execution=self.execution,
                 callbacks=[callback],
+                judge=accuracy if exam else None,
             )
-        return Run(model=model, settings=settings, vocabulary=vocabulary, origin={})
 
     def _tell(self, message: str) -> None:
         if Team.joined().leads:

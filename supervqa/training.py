@@ -5,7 +5,7 @@ import logging
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from supervqa.hardware import best_device, best_dtype
 from supervqa.loading import Loader, Step, fits
 from supervqa.network import Network
 from supervqa.own import Own
+from supervqa.selection import Selection
 from supervqa.settings import Execution, TrainingSettings
 from supervqa.team import Team
 
@@ -44,6 +45,8 @@ def precision_of(settings: TrainingSettings, device: torch.device) -> str:
 
 def rate_factor(settings: TrainingSettings, epochs_done: float) -> float:
     """The learning rate as a share of its peak."""
+    if settings.schedule == "constant":
+        return 1
     if settings.schedule == "paper":
         epoch = int(epochs_done) + 1
         return min(epoch / 4, 1) if epoch <= 16 else 0.25
@@ -64,8 +67,11 @@ def loss_of(model: Network, settings: TrainingSettings, step: Step) -> Tensor:
 
 
 class _Learner(lightning.LightningModule):
-    def __init__(self, model: Network, settings: TrainingSettings, loader: Loader) -> None:
+    def __init__(
+        self, model: Network, settings: TrainingSettings, loader: Loader, selection: Selection
+    ) -> None:
         super().__init__()
+        self.selection = selection
         self.model, self.settings, self.loader = model, settings, loader
         self.curves: list[dict[str, float]] = []
 
@@ -75,6 +81,11 @@ class _Learner(lightning.LightningModule):
         torch.manual_seed(self.loader.seed + self.global_rank)
         self._total = torch.zeros((), device=self.device)
 
+    def configure_gradient_clipping(self, optimizer: Any, *limits: Any, **named: Any) -> None:
+        # Lightning's own clipping refuses a fused optimiser in mixed precision.
+        if self.settings.clipping:
+            torch.nn.utils.clip_grad_norm_(self.parameters(), self.settings.clipping, foreach=True)
+
     def transfer_batch_to_device(self, batch: Step, *where: Any, **named: Any) -> Step:
         return batch
 
@@ -83,12 +94,17 @@ class _Learner(lightning.LightningModule):
         self._total += loss.detach()
         return loss
 
+    def on_train_batch_end(self, *arguments: Any, **named: Any) -> None:
+        self.selection.after_step(self.global_step)
+
     def on_train_epoch_end(self) -> None:
         loss = float(self.trainer.strategy.reduce(self._total)) / len(self.loader)
         if not math.isfinite(loss):
             raise SuperVqaError("Training diverged. Lower learning_rate and train again.")
-        self.curves.append({"epoch": self.current_epoch + 1, "loss": loss})
-        self.log("loss", loss)
+        measures = {"loss": loss, **self.selection.after_epoch()}
+        self.curves.append({"epoch": self.current_epoch + 1, **measures})
+        self.log_dict(measures)
+        self.trainer.should_stop = self.selection.is_done
         folder = Path(self.trainer.default_root_dir)
         partial = folder / "resume.partial"
         self.trainer.save_checkpoint(partial, weights_only=False)
@@ -98,10 +114,11 @@ class _Learner(lightning.LightningModule):
             partial.replace(folder / CHECKPOINT)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["curves"] = self.curves
+        checkpoint |= {"curves": self.curves, "selection": self.selection.state}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.curves = checkpoint["curves"]
+        self.curves, self.selection.state = checkpoint["curves"], checkpoint["selection"]
+        self.trainer.should_stop = self.selection.is_done
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         settings, steps = self.settings, len(self.loader)
@@ -133,8 +150,12 @@ def fit(
     execution: Execution = Execution(),  # noqa: B008
     device: torch.device | None = None,
     callbacks: Sequence[lightning.Callback] = (),
+    judge: Callable[[], float] | None = None,
 ) -> None:
-    """Train `model`, keeping its curves and its checkpoint in `folder`."""
+    """Train `model`, keeping its curves and its checkpoint in `folder`.
+
+    `judge` gives its accuracy on held-out questions, after each epoch.
+    """
     team = Team.joined()
     device = device or best_device()
     checkpoint = folder / CHECKPOINT
@@ -145,6 +166,7 @@ def fit(
         workers = _GPU_WORKERS if device.type == "cuda" else 0
     resident = fits(examples, device)
     loader = Loader(examples, targets, settings.batch_size, device, team, workers, resident)
+    selection = Selection(model, settings, judge)
     if execution.compile:
         model.compile_core()
     for name in ("lightning.pytorch", "lightning.fabric"):
@@ -166,13 +188,14 @@ def fit(
         )
         try:
             trainer.fit(
-                _Learner(model, settings, loader),
+                _Learner(model, settings, loader, selection),
                 loader,
                 ckpt_path=checkpoint if checkpoint.exists() else None,
                 weights_only=True,
             )
         except SystemExit as stop:  # Lightning would end a terminated process with status 0
             raise SuperVqaError("Training was stopped. Repeat the command to resume it.") from stop
+    selection.finish()
 
 
 def _spread_over(team: Team, model: Network) -> dict[str, Any]:

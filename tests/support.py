@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -24,6 +25,10 @@ CUP_PHOTO = CAT_PHOTO.with_name("coffee.png")
 TINY = [
     f"--set={each}"
     for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01", "text_model=small")
+]
+TINY_MACHINE = ["--model=nsm"] + [
+    f"--set={each}"
+    for each in ("width=48", "steps=3", "generated=1000", "epochs=8", "learning_rate=0.003")
 ]
 embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
@@ -202,6 +207,37 @@ def write_vqa2(folder):
             for n in numbers
         ]
     write_lines(folder / "detections.jsonl", seen)
+    return folder
+
+
+def write_gqa(folder):
+    """Each picture has two things on two others. Pictures 0 to 119 are for training."""
+    chance = random.Random(0)
+    for split, numbers in (("train", range(120)), ("val", range(120, 140))):
+        graphs, questions = {}, {}
+        for number in numbers:
+            names = chance.sample(["cat", "dog", "cup", "bed"], 4)
+            colours = chance.sample(["red", "blue", "green", "black"], 4)
+            objects = {
+                f"o{n}": {"name": name, "x": 300 * (n % 2), "y": 200 * (n // 2), "w": 200, "h": 190}
+                | {"attributes": [colour]}
+                | {"relations": [{"name": "on" if n < 2 else "under", "object": f"o{(n + 2) % 4}"}]}
+                for n, (name, colour) in enumerate(zip(names, colours, strict=True))
+            }
+            graphs[str(number)] = {"width": 500, "height": 400, "objects": objects}
+            side = chance.randrange(2)
+            asked = {
+                f"What is on the {names[2 + side]}?": names[side],
+                f"What color is the {names[side]}?": colours[side],
+            }
+            for n, (question, answer) in enumerate(asked.items()):
+                record = {"imageId": str(number), "question": question, "answer": answer}
+                questions[f"0{number}{n}"] = record | {
+                    "fullAnswer": "SECRET",
+                    "semantic": ["SECRET"],
+                }
+        (folder / f"{split}_sceneGraphs.json").write_text(json.dumps(graphs))
+        (folder / f"{split}_balanced_questions.json").write_text(json.dumps(questions))
     return folder
 
 

@@ -15,7 +15,8 @@ from torch.utils._pytree import tree_map_only
 from supervqa import training
 from supervqa.loading import Loader
 from supervqa.models import untrained
-from supervqa.settings import PRESETS, Execution
+from supervqa.presets import PRESETS
+from supervqa.settings import Execution
 from supervqa.team import Team
 from supervqa.training import loss_of
 from tests.tiny_data import (

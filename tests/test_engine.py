@@ -11,10 +11,10 @@ import kgvqa as package
 from ingest.detections import DetectedObject, Detections, Picture
 from kgvqa import Engine, KgvqaError, Request, UnavailableError
 from kgvqa.cases import Investigator
-from kgvqa.preparation import Asked, Tables, sentence_encoder
+from kgvqa.preparation import Asked, RegionTables, sentence_encoder
 from kgvqa.workspace import user_cache
 from retrieval.retriever import Retriever
-from supervqa.settings import PRESETS
+from supervqa.presets import PRESETS
 from tests.support import ASKED, CAT_PHOTO, OTHER_FACTS, kgvqa, write_dump
 
 
@@ -42,7 +42,7 @@ def test_the_knowledge_tensor_is_the_one_that_training_uses(engine, graph, text_
     question = "Which animal can purr?"
     investigator = Investigator(Retriever(graph.open(), text_encoder))
     picture = Picture(detections=Detections(objects=[DetectedObject(label="cat")]))
-    tables = Tables(PRESETS["default"].model, features=False)
+    tables = RegionTables(PRESETS["default"].model, features=False)
     tables.investigate([Asked(question, picture)], investigator, text_encoder)
     examples = tables.examples(text_encoder, sentence_encoder(text_encoder))
 

@@ -13,6 +13,7 @@ from tests.support import (
     CAT_PHOTO,
     CUP_PHOTO,
     TINY,
+    TINY_MACHINE,
     error_of,
     ingest,
     kgvqa,
@@ -20,6 +21,7 @@ from tests.support import (
     serving,
     write_dump,
     write_fvqa,
+    write_gqa,
 )
 
 MARKUP = "</script><img src=x onerror=document.title=1>"
@@ -180,3 +182,30 @@ def test_explain_writes_the_view_with_routes_and_their_map(visit, tmp_path, monk
     assert only_the_map["file"] != result["file"]
     expect(visit(f"file://{only_the_map['file']}").locator("#map circle")).to_have_count(8)
     assert ".html" in error_of("explain", "--run", run, "-o", "cat.jpg")
+
+
+def test_a_state_machines_steps_are_shown_in_the_file_and_on_the_page(visit, tmp_path):
+    kgvqa("ingest", "dataset", "gqa", "--from", write_gqa(tmp_path))
+    run = kgvqa("train", "--dataset", "gqa", *TINY_MACHINE, "--set=epochs=1")["run"]
+    question = "What color is the cup?"
+    options = "-q", question, "--image", CUP_PHOTO, "--run", run, "-o", tmp_path / "steps.html"
+    result = kgvqa("explain", *options)
+    first = result["traversal"][0]
+    share, label = max(zip(first["objects"], (o["label"] for o in result["objects"]), strict=True))
+
+    def check(page):
+        steps = page.locator("#steps button")
+        expect(steps).to_have_count(3)
+        expect(steps.last).to_have_attribute("aria-pressed", "true")
+        steps.first.click()
+        expect(steps.first.locator("span")).to_have_text([each["word"] for each in first["words"]])
+        expect(page.locator("#picture")).to_contain_text(f"{label} {share:.0%}")
+
+    check(visit(f"file://{result['file']}"))
+    with serving("--run", run) as service:
+        page = visit(service.url)
+        page.set_input_files("#file", CUP_PHOTO)
+        page.fill("#question", question)
+        page.press("#question", "Enter")
+        check(page)
+    assert "no routes" in error_of("explain", "--run", run)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from supervqa.batch import Batch, Evidence
 from supervqa.network import NEVER
-from supervqa.settings import ABLATIONS, PRESETS, ModelSettings, Shapes
+from supervqa.presets import ABLATIONS, PRESETS
+from supervqa.settings import ModelSettings, Shapes
 from supervqa.super.network import Super
 from tests.literal_super import literal_logits
 

@@ -5,8 +5,8 @@ import torch
 from supervqa.calibration import Calibration
 from supervqa.errors import SuperVqaError
 from supervqa.metrics import calibration_error
+from supervqa.presets import PRESETS
 from supervqa.run import Run
-from supervqa.settings import PRESETS
 from tests.tiny_data import CPU, SMALL, answers_of, as_run, tiny_data, trained
 
 

@@ -1,16 +1,19 @@
 """What every data set is read into."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ingest.detections import SceneGraph
 from ingest.photos import photos_in
 from kg.errors import KgvqaError
 
 QuestionId = int | str
 EXTRA = "extra"
 """The split of further training questions."""
+GENERATED = "generated"
+"""The split of questions that kgvqa has made from scene graphs."""
 
 
 @dataclass(kw_only=True, slots=True)
@@ -28,6 +31,11 @@ class Question:
     details: dict[str, Any] = field(default_factory=dict)
     """What the benchmark's metrics need. No model is given it."""
 
+    @property
+    def is_scored(self) -> bool:
+        """GQA has others, which are answered for the sake of its consistency."""
+        return "unscored" not in self.details
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Reader:
@@ -37,6 +45,8 @@ class Reader:
     image_folders: tuple[str, ...]
     extra: Callable[[Path, Sequence[Question]], list[Question]] | None = None
     """Reads one file of further questions, given the official ones."""
+    graphs: Callable[[Sequence[Path]], Iterable[tuple[str, str, SceneGraph]]] = lambda _: ()
+    """Each gold scene graph, after its image and its split."""
     download_questions: Callable[[Path], list[Path]] | None = None
     download_images: Callable[[Path, Collection[str]], list[Path]] | None = None
 

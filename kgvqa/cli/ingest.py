@@ -53,6 +53,7 @@ def ingest_facts(workspace: Workspace, output: Output, file: Path) -> None:
 @click.option("--from", "folder", type=FOLDER, help="The files; a benchmark's can be downloaded.")
 @click.option("--detections", type=FILE, help="JSON Lines to use in place of the detector.")
 @click.option("--features", type=FILE, multiple=True, help="A TSV file of bottom-up features.")
+@click.option("--pixels", is_flag=True, help="Use the pictures, not the gold scene graphs.")
 @click.option("--extra", type=FILE, multiple=True, help="A file of further training questions.")
 @click.option("--available-only", is_flag=True, help="Go on without missing or damaged images.")
 @workspace_command
@@ -64,16 +65,19 @@ def dataset(
     detections: Path | None,
     features: tuple[Path, ...],
     extra: tuple[Path, ...],
+    pixels: bool,
     available_only: bool,
 ) -> None:
-    """Catalogue a data set: fvqa, okvqa, vqa2, vqacp2, visual7w, or your own under any other NAME.
+    """Catalogue a data set: fvqa, okvqa, vqa2, vqacp2, visual7w, gqa, or your own.
 
-    Your own is a folder of photos with a table of image, question and answer. --features and
-    --extra may be repeated.
+    Your own, under any other NAME, is a folder of photos with a table of image, question and
+    answer. --features and --extra may be repeated.
     """
     from kgvqa import ingestion
 
-    files = ingestion.Files(folder, detections, features, extra)
+    if pixels and (features or detections):
+        raise click.UsageError("A data set has one visual source. Give --pixels alone.")
+    files = ingestion.Files(folder, detections, features, extra, pixels)
     summary = ingestion.ingest_dataset(workspace, name, files, available_only)
     output.show(summary, views.dataset)
 

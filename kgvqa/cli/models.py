@@ -13,7 +13,8 @@ import click
 
 from kgvqa.cli import score_views, views
 from kgvqa.cli.output import FILE, Output, workspace_command
-from supervqa.settings import ABLATIONS, MAX_PROCESSES, PRESETS, Execution
+from supervqa.presets import ABLATIONS, MACHINE_ABLATIONS, PRESETS, preset_of
+from supervqa.settings import MAX_PROCESSES, Execution
 
 if TYPE_CHECKING:
     from kgvqa.plans import Plan
@@ -30,7 +31,7 @@ split_option = click.option(
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0)
 _PLAN_OPTIONS = (
     dataset_option,
-    click.option("--model", default="super", help="super, or your own as FILE.py:CLASS."),
+    click.option("--model", default="super", help="super, nsm, or your own as FILE.py:CLASS."),
     click.option("--preset", type=click.Choice(sorted(PRESETS)), default="default"),
     click.option("--fold", metavar="N|all", help="FVQA's fold.  [default: 0]"),
     click.option("--set", "changes", multiple=True, metavar="NAME=VALUE", help="Change a setting."),
@@ -39,6 +40,7 @@ _PLAN_OPTIONS = (
         default=None,
         help="Use the graph.  [default: on, but off for the conventional benchmarks]",
     ),
+    click.option("--glove", type=FILE, help="Word vectors for nsm, in place of the text model."),
     click.option("--train-on", default="", metavar="A,B", help="Splits, such as train,val."),
     split_option,
     click.option(
@@ -69,13 +71,13 @@ def takes_plan(command: Command) -> Command:
     def run(*arguments: Any, train_on: str, seed: int | None = None, **options: Any) -> None:
         from kgvqa.tasks import task_named
 
-        names = "dataset", "model", "preset", "fold", "changes", "knowledge", "split", "holdout"
+        names = "dataset model preset fold changes knowledge glove split holdout".split()
         chosen = {name: options.pop(name) for name in names}
         if seed is not None:
             chosen["changes"] = (f"seed={seed}", *chosen["changes"])
         # A mistake should not wait for torch to load.
         task_named(chosen["dataset"]).chosen_folds(chosen["fold"])
-        PRESETS[chosen["preset"]].changed(chosen["changes"])
+        preset_of(chosen["model"], chosen["preset"]).changed(chosen["changes"])
 
         from kgvqa.plans import Plan
 
@@ -132,7 +134,7 @@ def prepare(workspace: Workspace, output: Output, plan: Plan, folder: Path | Non
 
 @click.command("eval")
 @dataset_option
-@click.option("--run", metavar="RUN", help="A run's name or folder.")
+@click.option("--run", multiple=True, help="A run's name or folder. Several answer by vote.")
 @click.option("--predictions", type=FILE, help="A results file in the benchmark's layout.")
 @click.option("--fold", metavar="N|all", help="FVQA's fold.  [default: the run's, or 0]")
 @split_option
@@ -142,7 +144,7 @@ def evaluate(
     workspace: Workspace,
     output: Output,
     dataset: str,
-    run: str | None,
+    run: tuple[str, ...],
     predictions: Path | None,
     fold: str | None,
     split: str | None,
@@ -155,22 +157,25 @@ def evaluate(
     from kgvqa.tasks import task_named
 
     task = task_named(dataset)
-    if predictions and run is None:
+    if predictions and not run:
         from kgvqa.scoring import score_file
 
         report = score_file(workspace, task, predictions, fold, split)
-    elif run is not None and not predictions:
-        from kgvqa.evaluation import evaluate_run
+    elif run and not predictions:
+        from kgvqa.evaluation import evaluate_runs
         from kgvqa.plans import Plan
 
         own = Plan(dataset=dataset, model=model).own if model else None
-        report = evaluate_run(workspace, task, run, fold, split, own)
+        report = evaluate_runs(workspace, task, run, fold, split, own)
     else:
         raise click.UsageError("Give either --run or --predictions.")
     output.show(report, score_views.report)
 
 
-@click.command(epilog=f"The variants are {', '.join(ABLATIONS)}.")
+@click.command(
+    epilog=f"SUPER's variants are {', '.join(ABLATIONS)}. The state machine's are "
+    f"{', '.join(MACHINE_ABLATIONS)}."
+)
 @click.argument("variants", nargs=-1)
 @workspace_command
 @takes_plan

@@ -167,7 +167,7 @@ def explain(
     """Write an answer, its boxes and its facts to a page.
 
     --run adds the routes through SUPER's modules, and a t-SNE map of many questions' routes.
-    --run alone gives only the map.
+    --run alone gives only the map. For a state machine, the page shows its steps instead.
     """
     only_the_map = run is not None and (question, image, labels) == (None, None, None)
     request = None if only_the_map else _request(question, image, labels)

@@ -8,6 +8,8 @@ from rich.table import Column, Table
 from kgvqa.cli.output import Result
 from kgvqa.cli.views import graph_size, grid
 
+_GQA_METRICS = "binary", "open", "consistency", "validity", "plausibility", "distribution"
+
 
 def _data_line(result: Result) -> str:
     partial = ", partial" if result["partial"] else ""
@@ -32,14 +34,29 @@ def report(result: Result) -> Group:
         rows += [(f"  fold {each['fold']}", _accuracy(each)) for each in result["folds"]]
         rows.append(("  deviation", result["deviation"]))
     rows += [(f"  {name}", f"{value:.2f}") for name, value in result.get("categories", {}).items()]
-    if "question_types" in result:
-        rows.append(("Question types", f"{len(result['question_types'])}, which --json shows"))
+    for name in filter(result.__contains__, _GQA_METRICS):
+        rows.append(
+            (name.title(), "unavailable" if result[name] is None else f"{result[name]:.2f}")
+        )
+    if 0 < result.get("typed_questions", 0) < result["questions"]:
+        rows.append(
+            ("Typed", f"{result['typed_questions']:,} questions; the others are in no breakdown")
+        )
+    for name in (each for each in result if each.endswith("_types")):
+        rows.append(
+            (name.replace("_", " ").capitalize(), f"{len(result[name])}, which --json shows")
+        )
     if result["split"]:
         rows += [("Data", _data_line(result)), ("Rule", result["rule"])]
-    if "run" in result:
+    if "seed" in result:
         rows += [*_inputs(result), ("Seed", result["seed"])]
+    for name, scores in (result.get("relation_prediction") or {}).items():
+        line = "{network:.2f}, and {commonest:.2f} for the commonest, ".format(**scores)
+        rows.append(("Relations", line + name.replace("_", " ")))
     if "calibration_error" in result:
         rows.append(("Calibration error", result["calibration_error"]))
+    for member in result.get("members", ()):
+        rows.append(("Member", f"{_accuracy(member)}  {member['run']}"))
     files = (
         f"{name.title()}: {result[name]}" for name in ("predictions", "run") if result.get(name)
     )

@@ -1,5 +1,6 @@
 """Each command's JSON, laid out for people."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from rich.console import Group
@@ -98,6 +99,16 @@ def paths(result: Result) -> Group:
     return Group(grid(*_id(result), *entities), tree)
 
 
+def _steps(result: Result) -> Iterator[str]:
+    """Each step of a state machine, with its heaviest words and its likeliest object."""
+    for number, step in enumerate(result["traversal"] or (), 1):
+        bar = max((each["weight"] for each in step["words"]), default=0) / 2
+        words = " ".join(each["word"] for each in step["words"] if each["weight"] >= bar)
+        shares = zip(step["objects"], (each["label"] for each in result["objects"]), strict=True)
+        share, label = max(shares, default=(1, "nothing"))
+        yield f'{number}. "{words}" leads to {label} ({share:.0%})'
+
+
 def answer(result: Result) -> Group:
     rows = _id(result)
     if "error" in result:
@@ -109,7 +120,11 @@ def answer(result: Result) -> Group:
     facts = (path["text"] + _credit(path["edges"]) for path in result["paths"])
     rows += [
         ("Answer", f"{result['answer']} ({result['confidence']:.0%})"),
-        ("Because", "\n".join(facts) or "The model learnt it; no fact of the graph says so."),
+        (
+            "Because",
+            "\n".join([*facts, *_steps(result)])
+            or "The model learnt it; no fact of the graph says so.",
+        ),
         ("Or", ", ".join(others) or "nothing else"),
     ]
     return Group(grid(*rows))

@@ -12,12 +12,12 @@ from typing import Any
 from kgvqa.console import say
 from kgvqa.demo.starter import generated_dataset, starter_graph
 from kgvqa.engine import Engine
-from kgvqa.prepared import Prepared
+from kgvqa.prepared import prepared_for
 from kgvqa.run_inputs import Inputs
 from kgvqa.training import Job
 from kgvqa.workspace import Workspace
 from supervqa.metrics import FVQA_RULE
-from supervqa.settings import PRESETS
+from supervqa.presets import PRESETS
 
 QUESTIONS = ("Which object would you use to stir in sugar?", "What could I drink tea from?")
 SMALL_MODEL = (
@@ -46,7 +46,9 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     say("3/3 Training a small SUPER on questions generated from the graph")
     dataset = generated_dataset(graph)
     settings = PRESETS["default"].changed(SMALL_MODEL)
-    prepared = Prepared(workspace, dataset, Inputs.chosen(dataset, settings.model), settings.model)
+    prepared = prepared_for(
+        workspace, dataset, Inputs.chosen(dataset, settings.model), settings.model
+    )
     run = Job(
         prepared=prepared,
         rule=FVQA_RULE,

@@ -22,7 +22,11 @@ def document(explanation: dict[str, Any] | None = None) -> str:
     def read(name: str) -> str:
         return (files(__package__) / name).read_text(encoding="utf-8")
 
-    scripts = ["answer.js", *(["routes.js", "explanation.js"] if explanation else ["form.js"])]
+    scripts = [
+        "answer.js",
+        "traversal.js",
+        *(["routes.js", "explanation.js"] if explanation else ["form.js"]),
+    ]
     script, style = "\n".join(map(read, scripts)), read("page.css")
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "

@@ -62,6 +62,7 @@ function clearAnswer() {
   byId("note").textContent = "";
   byId("graph").classList.add("absent");
   byId("facts").replaceChildren();
+  byId("steps").replaceChildren();
 }
 
 let shown = null;
@@ -76,6 +77,7 @@ function showAnswer(result, photo) {
   const others = result.runners_up.filter((guess) => guess.confidence >= 0.005).map((guess) => `${guess.answer} (${percent(guess.confidence)})`);
   const notes = others.length ? [`Or: ${others.join(", ")}.`] : [];
   if (result.answer === null) notes.push("No fact bears on this question.");
+  else if (result.traversal?.length) notes.push("Choose a step to see where it leads.");
   else if (!result.paths.length) notes.push("The model learnt this; no fact of the graph says so.");
   byId("note").textContent = notes.join(" ");
   for (const path of result.paths) {
@@ -83,6 +85,7 @@ function showAnswer(result, photo) {
     const credits = [...new Set(origins)].flatMap((origin) => [" ", html("cite", {}, `[${origin}]`)]);
     byId("facts").append(html("li", {}, path.text, ...credits));
   }
+  if (result.traversal) showTraversal(result, photo);
   drawGraph();
 }
 

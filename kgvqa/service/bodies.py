@@ -79,7 +79,18 @@ class Seen(DetectedObject):
     concepts: list[str]
 
 
+class Word(BaseModel):
+    word: str
+    weight: float
+
+
+class Step(BaseModel):
+    words: list[Word]
+    objects: list[float]
+
+
 class Answer(Paths):
+    traversal: list[Step] | None
     answer: Annotated[str | None, Field(description="Null where no fact bears on the question.")]
     confidence: float
     runners_up: list[Guess]

@@ -47,6 +47,13 @@ def upgrade() -> None:
         *_required(sa.Integer, "first_row", "rows"),
     )
     op.create_table(
+        "scene_graphs",
+        _key("dataset", sa.ForeignKey("datasets.name")),
+        _key("name"),
+        *_required(sa.Text, "graph"),
+        *_required(sa.Boolean, "is_training"),
+    )
+    op.create_table(
         "runs",
         _key("name"),
         *_required(sa.Text, "dataset", "model"),

@@ -1,0 +1,97 @@
+"""Each model's presets, and the variants that `kgvqa ablate` compares."""
+
+from supervqa.errors import SuperVqaError
+from supervqa.settings import MachineSettings, ModelSettings, Settings, TrainingSettings
+
+ABLATIONS = {
+    "no-focal-context": "focal_context=false",
+    "no-identity": "identity=false",
+    "no-global-reduction": "global_reduction=false",
+    "no-local-semantic": "local_semantic=false",
+    "no-knowledge-module": "knowledge=false",
+    "no-router": "router=none",
+    "random-router": "router=random",
+    "no-gating": "gating=false",
+    "no-memory": "memory=false",
+    "one-iteration": "iterations=1",
+    "no-super": "iterations=0",
+    "no-graph": "paths=0",
+    "no-picture": "picture=false",
+}
+
+PRESETS = {
+    "paper": Settings(),
+    "default": Settings(
+        model=ModelSettings(
+            width=128,
+            iterations=2,
+            regions=28,
+            heads=4,
+            dropout=0.2,
+            answer_head="evidence",
+            text_model="large",
+            merge_spellings=True,
+        ),
+        training=TrainingSettings(
+            epochs=8,
+            learning_rate=1.5e-3,
+            weight_decay=0.05,
+            schedule="cosine",
+            loss="softmax",
+            calibrate=True,
+        ),
+    ),
+}
+
+MACHINE_ABLATIONS = {
+    "no-concepts": "concepts=false",
+    "no-relations": "relations=false",
+    "no-traversal": "steps=0",
+    "one-step": "steps=1",
+    "no-picture": "picture=false",
+}
+
+MACHINE_PRESETS = {
+    "paper": Settings(
+        model=MachineSettings(),
+        training=TrainingSettings(
+            epochs=30,
+            schedule="constant",
+            loss="softmax",
+            clipping=8.0,
+            averaging=0.999,
+            patience=3,
+        ),
+    ),
+    "default": Settings(
+        model=MachineSettings(
+            design="grounded", width=128, steps=4, dropout=0.1, generated=150_000, answers=3129
+        ),
+        training=TrainingSettings(
+            epochs=4,
+            learning_rate=1e-3,
+            weight_decay=0.05,
+            schedule="cosine",
+            loss="softmax",
+            precision="fp32",
+            calibrate=True,
+            clipping=5.0,
+        ),
+    ),
+}
+
+
+def is_machine(model: object) -> bool:
+    return isinstance(model, str) and model.lower() == MachineSettings.KIND
+
+
+def preset_of(model: object, name: str) -> Settings:
+    """`model` is as in `--model`. A user's own is trained as SUPER is."""
+    presets = MACHINE_PRESETS if is_machine(model) else PRESETS
+    if name not in presets:
+        raise SuperVqaError(f"The preset must be {' or '.join(presets)}, not {name!r}.")
+    return presets[name]
+
+
+def ablations_of(model: object) -> dict[str, str]:
+    return MACHINE_ABLATIONS if is_machine(model) else ABLATIONS
