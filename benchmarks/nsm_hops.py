@@ -14,7 +14,7 @@ from supervqa.run import Run
 from supervqa.training import fit
 from tests.toy_graphs import toy_data
 
-SMALL = "width=64 steps=4 dropout=0 epochs=1 schedule=cosine learning_rate=0.0015 precision=fp32"
+SMALL = "width=64 steps=5 dropout=0 epochs=1 schedule=cosine learning_rate=0.0015 precision=fp32"
 
 
 def hop_scores(preset, updates, changes=(), device=None):

@@ -65,11 +65,11 @@ MACHINE_PRESETS = {
     ),
     "default": Settings(
         model=MachineSettings(
-            design="grounded", width=128, steps=4, dropout=0.1, generated=150_000, answers=3129
+            design="grounded", width=128, steps=5, dropout=0.1, generated=150_000, answers=3129
         ),
         training=TrainingSettings(
             epochs=4,
-            learning_rate=1e-3,
+            learning_rate=7e-4,
             weight_decay=0.05,
             schedule="cosine",
             loss="softmax",

@@ -101,7 +101,7 @@ def test_an_ablation_loses_what_it_names(preset, name):
 
 @pytest.mark.parametrize("device", ["cpu", GPU])
 def test_it_learns_to_walk_three_hops(device):
-    scores = hop_scores("default", updates=500, device=torch.device(device))
+    scores = hop_scores("default", updates=800, device=torch.device(device))
     assert min(*scores["answer"], *scores["last_node"]) >= 98
 
 

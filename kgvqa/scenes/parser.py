@@ -27,8 +27,8 @@ VERSION = 1
 _NAMES_EACH, _RELATIONS_EACH, _TAGS = 3, 3, 8
 _FAINTEST = 0.1
 # The weights of likeness in pixels, of the detector's label, and of how common a name is.
-_NAME_LOOKS, _NAME_LABEL, _NAME_COUNT = 0.5, 10.0, 0.5
-_ATTRIBUTE_LOOKS, _UNSAID = 1.0, 0.3
+_NAME_LOOKS, _NAME_LABEL, _NAME_COUNT = 0.35, 12.0, 1.0
+_ATTRIBUTE_LOOKS, _UNSAID = 0.5, 0.3
 
 
 def packed(network: RelationNetwork, counts_OA: Tensor, about: dict[str, Any]) -> bytes:
