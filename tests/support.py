@@ -28,7 +28,7 @@ TINY = [
 ]
 TINY_MACHINE = ["--model=nsm"] + [
     f"--set={each}"
-    for each in ("width=48", "steps=3", "generated=2000", "epochs=10", "learning_rate=0.003")
+    for each in ("width=48", "steps=3", "generated=2000", "epochs=10", "learning_rate=0.001")
 ]
 embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 

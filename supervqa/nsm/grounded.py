@@ -249,5 +249,4 @@ class _Answer(nn.Module):
         )
         trust_B1, presence_B1 = 1 + F.softplus(reading_BX[:, :1]), reading_BX[:, 1:2]
         copied_BA = trust_B1 * (here_BA / _FAINTEST_ANSWER).log1p()
-        logits_BA = logits_BA + copied_BA + presence_B1 * present_BA.clamp(max=1)
-        return logits_BA
+        return torch.addcmul(logits_BA + copied_BA, presence_B1, present_BA.clamp(max=1))
