@@ -55,10 +55,15 @@ def training_questions(dataset: Dataset, splits: Sequence[str], holdout: bool) -
     if not all(question.answers for question in questions):
         raise KgvqaError(f"{dataset.name} {'+'.join(splits)} lacks answers. Change --train-on.")
     if extra := dataset.available(EXTRA):
-        others = {q.image for q in dataset.questions if EXTRA not in q.splits}
-        others -= {question.image for question in questions}
+        others = foreign_images(dataset, splits)
         questions += [question for question in extra if question.image not in others]
     return _required([q for q in questions if not (holdout and is_held_out(q))], dataset, splits[0])
+
+
+def foreign_images(dataset: Dataset, splits: Collection[str]) -> set[str]:
+    """Those that only other splits ask about, and that may therefore be scored."""
+    own = {q.image for q in dataset.questions if not set(q.splits).isdisjoint(splits)}
+    return {q.image for q in dataset.questions if EXTRA not in q.splits} - own
 
 
 def scored_split(

@@ -73,15 +73,21 @@ class Job:
         return Lessons(self.prepared, self.rule, self.settings, self.may_learn, known)
 
     def may_learn(self, question: Question) -> bool:
+        """Whether a generated question gives away nothing that may be scored."""
+        if question.image in self._foreign_images or (self.holdout and is_held_out(question)):
+            return False
         is_unseen = unseen_by(self.settings.training)
-        is_scored = (self.holdout and is_held_out(question)) or (is_unseen and is_unseen(question))
-        return not is_scored
+        return not (is_unseen and is_unseen(question))
+
+    @cached_property
+    def _foreign_images(self) -> set[str]:
+        return splits.foreign_images(self.prepared.dataset, self.splits)
 
     def course(self) -> Course:
         prepared, name = self.prepared, self.prepared.dataset.name
         earlier = self.parent.run.origin["trained_on"] if self.parent else []
-        # No question is new to a parent that has been trained on this data set.
-        is_new = all(each["dataset"] != name for each in earlier)
+        # A parent of this data set has seen all of it, but for what a machine holds out.
+        is_new = is_machine(self.settings.model.KIND) or all(e["dataset"] != name for e in earlier)
         lesson, sibling = self.lessons.planned(
             self.questions, self.settings.training.calibrate and is_new
         )

@@ -81,6 +81,8 @@ def test_generated_questions_are_labelled_and_come_from_training_graphs_alone(fo
     made = json.loads(path.read_text())
     assert {split for each in made for split in each["splits"]} == {"generated"}
     assert max(int(Path(each["image"]).stem) for each in made) == 119
+    swapped = kgvqa(*TRAIN, "--train-on", "val", "--split", "train", "--set=epochs=1")
+    assert "generated_questions" not in swapped
 
 
 def test_a_prepared_folder_gives_the_same_run(trained, folder, tmp_path):

@@ -1,6 +1,7 @@
 """The JSON of the commands that train and score, laid out for people."""
 
 import shlex
+from statistics import mode
 
 from rich.console import Group
 from rich.table import Column, Table
@@ -90,10 +91,16 @@ def runs(result: Result) -> Group:
 
 
 def _listing(result: Result) -> Table:
-    table = Table(Column("Run", overflow="fold"), "Model", "Accuracy", box=None)
+    table = Table(Column("Run", overflow="fold"), "Model", "Accuracy", "Unlike its peers", box=None)
     for run in result["runs"]:
+        kind = run["dataset"], run["model"]
+        peers = [e["settings"] for e in result["runs"] if (e["dataset"], e["model"]) == kind]
+        settings = run["settings"].items()
+        odd = [
+            f"{n}={value}".lower() for n, value in settings if value != mode(p[n] for p in peers)
+        ]
         scores = (f"{value:.2f} on {split}" for split, value in run["accuracy"].items())
-        table.add_row(run["name"], run["model"], "\n".join(scores) or "not scored")
+        table.add_row(run["name"], run["model"], "\n".join(scores) or "not scored", " ".join(odd))
     return table
 
 

@@ -24,11 +24,11 @@ from supervqa.nsm.relations import RelationNetwork, graph_of
 VERSION = 1
 """Part of every cache key. Raise it with any change to the parser or its training."""
 
-_NAMES_EACH, _RELATIONS_EACH, _TAGS = 3, 3, 8
+_NAMES_EACH, _RELATIONS_EACH, _TAGS = 3, 3, 16
 _FAINTEST = 0.1
 # The weights of likeness in pixels, of the detector's label, and of how common a name is.
-_NAME_LOOKS, _NAME_LABEL, _NAME_COUNT = 0.35, 12.0, 1.0
-_ATTRIBUTE_LOOKS, _UNSAID = 0.5, 0.3
+_NAME_LOOKS, _NAME_LABEL, _NAME_COUNT = 0.6, 12.0, 1.0
+_ATTRIBUTE_LOOKS, _UNSAID = 0.5, 0.05
 
 
 def packed(network: RelationNetwork, counts_OA: Tensor, about: dict[str, Any]) -> bytes:
