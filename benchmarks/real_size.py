@@ -93,8 +93,8 @@ def measured(share, preset):
         summary = step("ingest", *KGVQA, "ingest", "dataset", "vqa2", *source)
         options = "--dataset", "vqa2", "--train-on", "train,val", "--preset", preset, "--json"
         prepared = step("prepare", *KGVQA, "prepare", *options, "--set=text_model=small")
-        for workers in (0, 4):
-            name, loading = f"epoch_{workers}_workers", ("--load", prepared["folder"], workers)
+        for name, workers in (("first_epoch", 4), ("warm_0_workers", 0), ("warm_4_workers", 4)):
+            loading = "--load", prepared["folder"], workers
             rate = step(name, sys.executable, "-m", __spec__.name, *loading)
             figures[name]["samples_per_second"] = rate
     sizes = {"questions": summary["questions"], "store_gb": images * BOXES * WIDTH * 2 / 1e9}

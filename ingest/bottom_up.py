@@ -83,18 +83,19 @@ def _rows(path: Path) -> Iterator[tuple[str, dict[str, bytes]]]:
             if line.isspace():
                 continue
             place = f"{path}, row {number}"
-            cells = line.removeprefix(codecs.BOM_UTF8).split(b"\t", max(_LAYOUTS))
+            cells = line.removeprefix(codecs.BOM_UTF8).rstrip().split(b"\t", max(_LAYOUTS))
             if len(cells) not in _LAYOUTS or len(line) == MAX_ROW_BYTES:
                 raise KgvqaError(
                     f"{place} is not a row of 6 or 10 tab-separated columns, under 64 MiB. Give "
                     "a bottom-up TSV file, unzipped or gzipped, that is not cut short."
                 )
-            yield place, dict(zip(_LAYOUTS[len(cells)], cells, strict=True))
+            unquoted = (cell.strip(b'"') for cell in cells)
+            yield place, dict(zip(_LAYOUTS[len(cells)], unquoted, strict=True))
 
 
 def _array(cell: bytes, dtype: str) -> NDArray[Any]:
     # A Python 3 extractor may have written the repr of the bytes.
-    text = cell.strip().removeprefix(b"b'").rstrip(b"'")
+    text = cell.removeprefix(b"b'").rstrip(b"'")
     return np.frombuffer(pybase64.b64decode(text, validate=True), dtype)
 
 

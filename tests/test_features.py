@@ -43,7 +43,7 @@ def command(workspace, tmp_path):
     ),
     st.sampled_from([42, "0042", IMAGE, IMAGE[:-4].lower()]),
     st.booleans(),
-    st.sampled_from([("", "\n"), ("\ufeff", "\r\n\r\n"), ("\n", "")]),
+    st.sampled_from([("", "\n"), ("\ufeff", "\r\n\r\n"), ("\n", ""), ("", "\t\n")]),
 )
 def test_a_row_comes_back_in_either_layout(tmp_path_factory, features, name, lxmert, around):
     folder = tmp_path_factory.mktemp("rows")
