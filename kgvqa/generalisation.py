@@ -6,6 +6,7 @@ from functools import cache
 
 from ingest.datasets.records import Question
 from kgvqa.preparation import words_of
+from kgvqa.scenes.ontology import members, plural
 from supervqa.settings import TrainingSettings
 
 
@@ -18,8 +19,6 @@ def unseen_by(settings: TrainingSettings) -> Callable[[Question], bool] | None:
 def _matcher(concepts: str, forms: str) -> Callable[[Question], bool] | None:
     if not (_listed(concepts) or _listed(forms)):
         return None
-    from kgvqa.scenes.questions import members, plural
-
     names = {name for each in _listed(concepts) for name in (each, plural(each), *members(each))}
     phrases = [f" {_spaced(name)} " for name in names]
     shapes = [[f" {_spaced(x)} " for x in form.split("*") if _spaced(x)] for form in _listed(forms)]

@@ -34,10 +34,8 @@ class Lessons:
         """The lesson, and one for a second model if the first is to have every image."""
         if not (calibrate or self.settings.training.patience):
             return self._lesson(questions), None
-        is_many, is_machine = (
-            len(questions) >= _MANY_QUESTIONS,
-            isinstance(self.settings.model, MachineSettings),
-        )
+        is_many = len(questions) >= _MANY_QUESTIONS
+        is_machine = isinstance(self.settings.model, MachineSettings)
         if is_many or is_machine or self.settings.training.patience:
             share = _SHARE_OF_MANY if is_many else _SHARE_OF_FEW
             return self._holding_out(questions, share) or self._lesson(questions), None

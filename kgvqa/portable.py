@@ -8,9 +8,9 @@ from filelock import FileLock
 
 from kg.errors import KgvqaError
 from kg.files import staged
+from kgvqa.jobs import jobs_of
 from kgvqa.plans import Plan
 from kgvqa.tasks import task_named
-from kgvqa.training import jobs_of
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
 

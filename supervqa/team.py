@@ -1,7 +1,9 @@
 """The processes that train one model together, as `torchrun` starts them."""
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -55,6 +57,7 @@ def launched(processes: int, work: Callable[..., T], *arguments: Any) -> T:
         raise SuperVqaError("torchrun has started the processes already. Leave out --devices.")
     if torch.cuda.is_available():
         _require_gpus(processes)
+    from torch.distributed.elastic.multiprocessing.api import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
@@ -71,6 +74,8 @@ def launched(processes: int, work: Callable[..., T], *arguments: Any) -> T:
     threads = max(1, torch.get_num_threads() // processes)
     try:
         outcomes = elastic_launch(config, _outcome)(threads, work, *arguments)
+    except SignalException as error:
+        raise SuperVqaError("Training was stopped. Repeat the command to resume it.") from error
     except ChildFailedError as error:
         raise SuperVqaError(
             "A training process was stopped, perhaps for lack of memory. "
@@ -87,7 +92,8 @@ def launched(processes: int, work: Callable[..., T], *arguments: Any) -> T:
 def _outcome(threads: int, work: Callable[..., T], *arguments: Any) -> T | Exception:
     torch.set_num_threads(threads)
     try:
-        return work(*arguments)
+        with redirect_stdout(sys.stderr):
+            return work(*arguments)
     except Exception as fault:
         return fault
 

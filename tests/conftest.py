@@ -34,7 +34,10 @@ def _away_from_the_users_files(tmp_path_factory):
             if name.startswith(("KGVQA_", "NEO4J_")) and not name.startswith("KGVQA_TEST_"):
                 patch.delenv(name)
         patch.setenv("KGVQA_HOME", str(tmp_path_factory.mktemp("home")))
-        patch.setenv("KGVQA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        shared = tmp_path_factory.getbasetemp()
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            shared = shared.parent
+        patch.setenv("KGVQA_CACHE", str(shared / "cache"))
         yield
 
 

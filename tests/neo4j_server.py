@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import neo4j
+from filelock import FileLock
 
 from kg.neo4j.server import Neo4jServer
 
@@ -25,7 +26,9 @@ def free_port():
 
 @functools.cache
 def class_path():
-    with tempfile.NamedTemporaryFile("r") as listing:
+    # Two first runs of Maven would download into each other's files.
+    lock = FileLock(Path.home() / ".m2" / "kgvqa.lock")
+    with lock, tempfile.NamedTemporaryFile("r") as listing:
         pom = Path(__file__).with_name("neo4j_pom.xml")
         goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing.name}"]
         subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], check=True, stdout=2)

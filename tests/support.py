@@ -69,6 +69,10 @@ def kgvqa(*arguments):
     return json.loads(output_of(*arguments, "--json"))
 
 
+def results_of(report):
+    return json.loads(Path(report["predictions"]).read_text())
+
+
 def error_of(*arguments):
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code != 0

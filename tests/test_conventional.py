@@ -15,6 +15,7 @@ from tests.support import (
     ingest,
     kgvqa,
     output_of,
+    results_of,
     vqa_records,
     write_dump,
     write_lines,
@@ -22,10 +23,6 @@ from tests.support import (
 )
 
 TRAIN = "train", "--dataset", "vqa2", *TINY
-
-
-def results_of(report):
-    return json.loads(Path(report["predictions"]).read_text())
 
 
 def origin_of(report):

@@ -29,15 +29,12 @@ from tests.support import (
     ingest,
     kgvqa,
     output_of,
+    results_of,
     write_gqa,
     write_vqa2,
 )
 
 TRAIN = "train", "--dataset", "gqa", *TINY_MACHINE
-
-
-def results_of(report):
-    return json.loads(Path(report["predictions"]).read_text())
 
 
 @pytest.fixture(scope="module")
@@ -256,3 +253,13 @@ def test_a_nodes_terms_are_typed(real_graphs):
         across = [t.share for t in node.terms if PROPERTIES[t.property] == "horizontal position"]
         assert sum(across) == pytest.approx(1, abs=0.1)
     assert scene.links
+
+
+def test_a_short_training_passes_70_on_the_real_questions(samples, workspace):
+    kgvqa("ingest", "dataset", "gqa", "--from", samples / "gqa")
+    short = "--set=generated=12000", "--set=epochs=2"
+    report = kgvqa("train", "--dataset", "gqa", "--model", "nsm", *short)
+    assert (report["questions"], report["scene_graphs"]) == (2275, "gold")
+    assert report["accuracy"] >= 70
+    for scores in report["relation_prediction"].values():
+        assert scores["network"] > scores["commonest"] + 3

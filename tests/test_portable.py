@@ -22,6 +22,7 @@ from tests.support import (
     error_of,
     ingest,
     kgvqa,
+    results_of,
     write_features,
     write_fvqa,
     write_vqa2,
@@ -34,10 +35,6 @@ EXACT = [*TINY, "--set=dropout=0", "--set=precision=fp32", "--set=batch_size=7",
 
 def weights_of(report):
     return load_file(Path(report["run"]) / "model.safetensors")
-
-
-def results_of(report):
-    return json.loads(Path(report["predictions"]).read_text())
 
 
 def report_of(*command, **options):

@@ -12,9 +12,9 @@ from typing import Any
 from kgvqa.console import say
 from kgvqa.demo.starter import generated_dataset, starter_graph
 from kgvqa.engine import Engine
+from kgvqa.jobs import Job
 from kgvqa.prepared import prepared_for
 from kgvqa.run_inputs import Inputs
-from kgvqa.training import Job
 from kgvqa.workspace import Workspace
 from supervqa.metrics import FVQA_RULE
 from supervqa.presets import PRESETS

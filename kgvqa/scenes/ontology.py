@@ -1,5 +1,13 @@
 """The types of attributes and the categories of objects. Both lists are model-labelled."""
 
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import inflect
+
+LEFT, RIGHT = "to the left of", "to the right of"
+
 
 def _listed(**groups: str) -> dict[str, list[str]]:
     return {
@@ -90,3 +98,27 @@ CATEGORIES = _listed(
 
 def property_of(attribute: str) -> int:
     return PROPERTIES.index(TYPE_OF[attribute]) if attribute in TYPE_OF else UNTYPED
+
+
+@cache
+def plural(name: str) -> str:
+    return name if name.endswith("s") or not name[-1].isalpha() else _english().plural_noun(name)
+
+
+@cache
+def categories_of(name: str) -> tuple[str, ...]:
+    return tuple(category for category in CATEGORIES if name in members(category))
+
+
+@cache
+def members(category: str) -> frozenset[str]:
+    """With their plurals. A word that is no category has none."""
+    names = CATEGORIES.get(category, [])
+    return frozenset([*names, *map(plural, names)])
+
+
+@cache
+def _english() -> "inflect.engine":
+    import inflect  # slow to import, and not needed to answer
+
+    return inflect.engine()

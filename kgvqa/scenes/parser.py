@@ -52,18 +52,14 @@ class SceneParser:
             self.network.load_state_dict(state)
 
     def __call__(self, pictures: Sequence[Picture]) -> list[Scene]:
-        scenes = [
-            Scene(self._seen(each), [])
-            if self.weights and each.features
-            else labelled_scene(each.detections)
-            for each in pictures
-        ]
-        return [
-            scene
-            if isinstance(each.detections, SceneGraph) or not self.weights
-            else self._linked(scene)
-            for scene, each in zip(scenes, pictures, strict=True)
-        ]
+        return list(map(self._scene, pictures))
+
+    def _scene(self, picture: Picture) -> Scene:
+        if not self.weights or isinstance(picture.detections, SceneGraph):
+            return labelled_scene(picture.detections)
+        if picture.features:
+            return self._linked(Scene(self._seen(picture), []))
+        return self._linked(labelled_scene(picture.detections))
 
     @torch.inference_mode()
     def _linked(self, scene: Scene) -> Scene:

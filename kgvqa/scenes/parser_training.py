@@ -14,7 +14,7 @@ from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset
 from kgvqa.ingestion import require_dataset
 from kgvqa.scenes import parser
-from kgvqa.scenes.questions import LEFT, RIGHT
+from kgvqa.scenes.ontology import LEFT, RIGHT
 from kgvqa.tasks import TASKS
 from kgvqa.workspace import Workspace
 from retrieval.cache import chunks, digest

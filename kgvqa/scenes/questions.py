@@ -1,71 +1,28 @@
 """Questions that are generated from a scene graph, with model-written templates, to pretrain on."""
 
 import random
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple, TypeVar
-
-import inflect
 
 from ingest.detections import SceneGraph
-from kgvqa.scenes.ontology import ATTRIBUTE_TYPES, CATEGORIES, TYPE_OF
+from kgvqa.scenes.ontology import (
+    LEFT,
+    RIGHT,
+    TYPE_OF,
+)
+from kgvqa.scenes.phrasing import KIND, NoQuestionError, Pair, Phraser, require
 
 VERSION = 1
 """Part of the cache key. Raise it with any change to the questions."""
 
-LEFT, RIGHT = "to the left of", "to the right of"
-_ENGLISH = inflect.engine()
 _PICTURE = "{picture|image|photo|scene|photograph}"
-_KIND = "{Which|What} {kind|type} of"
 _OFF_CENTRE = 0.08
 _TRIES_EACH = 20
-
-T = TypeVar("T")
-Pair = tuple[str, str]
-
-
-@cache
-def plural(name: str) -> str:
-    return name if name.endswith("s") or not name[-1].isalpha() else _ENGLISH.plural_noun(name)
-
-
-@cache
-def _categories() -> dict[str, list[str]]:
-    found = defaultdict(list)
-    for category, names in CATEGORIES.items():
-        for form in {*names, *map(plural, names)}:
-            found[form].append(category)
-    return dict(found)
-
-
-def members(category: str) -> set[str]:
-    return {name for name, own in _categories().items() if category in own}
 
 
 @cache
 def _parts(template: str) -> list[list[str]]:
     return [part.split("|") for part in template.replace("}", "{").split("{")]
-
-
-class _Thing(NamedTuple):
-    number: int
-    name: str
-    kinds: Sequence[str]
-    attributes: Sequence[str]
-    centre: tuple[float, float]
-
-    def is_a(self, name: str) -> bool:
-        return name in self.kinds or plural(name) == plural(self.name)
-
-
-class _NoQuestionError(Exception):
-    """The graph has nothing for this template, or the answer would be ambiguous."""
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise _NoQuestionError
 
 
 def generated(graph: SceneGraph, count: int, names: Sequence[str], seed: str) -> Iterator[Pair]:
@@ -77,7 +34,7 @@ def generated(graph: SceneGraph, count: int, names: Sequence[str], seed: str) ->
             return
         try:
             wording, answer = template(asker)
-        except _NoQuestionError:
+        except NoQuestionError:
             continue
         text = "".join(map(asker.chance.choice, _parts(wording)))
         if text not in asked:
@@ -85,124 +42,8 @@ def generated(graph: SceneGraph, count: int, names: Sequence[str], seed: str) ->
             yield " ".join(text.split()).replace(" ?", "?"), answer
 
 
-class _Asker:
-    """Each public method is a template. In its wording, {a|b} is a choice."""
-
-    def __init__(self, graph: SceneGraph, names: Sequence[str], chance: random.Random) -> None:
-        self.chance, self._names = chance, names
-        things = {}
-        for number, each in enumerate(graph.objects):
-            if each.box and not {"{", "}", "|"} & set(each.label + "".join(each.attributes)):
-                x1, y1, x2, y2 = graph.shares(each.box)
-                kinds, centre = _categories().get(each.label, ()), (x1 + x2 - 1, y1 + y2 - 1)
-                things[number] = _Thing(number, each.label, kinds, each.attributes, centre)
-        self._things = list(things.values())
-        self._kinded = [thing for thing in self._things if thing.kinds]
-        self._described = [t for t in self._things if TYPE_OF.keys() & t.attributes]
-        self._links = [
-            (things[one], name, things[other])
-            for one, name, other in graph.relations
-            if one in things and other in things
-        ]
-        self._sideways = [link for link in self._links if link[1] in (LEFT, RIGHT)]
-        self._telling = [link for link in self._links if link[1] not in (LEFT, RIGHT)]
-
-    def _pick(self, items: Sequence[T]) -> T:
-        _require(items)
-        return self.chance.choice(items)
-
-    def _maybe(self, share: float) -> bool:
-        return self.chance.random() < share
-
-    def _link(self) -> tuple[_Thing, str, _Thing]:
-        return self._pick(self._sideways if self._maybe(0.4) else self._telling)
-
-    def _all(self, name: str) -> list[_Thing]:
-        return [thing for thing in self._things if thing.is_a(name)]
-
-    def _the(self, thing: _Thing, hiding: str = "", apart: _Thing | None = None) -> str:
-        """Words that pick out `thing`, and that give neither `hiding` nor `apart` away."""
-        vague = thing.kinds and self._maybe(0.12)
-        name = self._pick(thing.kinds) if vague else thing.name
-        others = [other for other in self._all(name) if other is not thing]
-        if not others and self._maybe(0.7):
-            return f"the {name}"
-        way = self.chance.random()
-        if way < 0.45:
-            attribute = self._pick([a for a in thing.attributes if TYPE_OF.get(a) != hiding])
-            _require(all(attribute not in other.attributes for other in others))
-            return (
-                f"the {attribute} {name}"
-                if self._maybe(0.85)
-                else f"the {name} that is {attribute}"
-            )
-        if way < 0.55 and hiding != "position":
-            _require(
-                abs(thing.centre[0]) > 0.2
-                and all(o.centre[0] * thing.centre[0] < 0 for o in others)
-            )
-            return f"the {name} on the {'left' if thing.centre[0] < 0 else 'right'}"
-        links = self._sideways if self._maybe(0.3) else self._telling
-        one, relation, other = self._pick(
-            [x for x in links if thing in x[::2] and apart not in x[::2]]
-        )
-        if one is thing:
-            _require(not set(self._subjects(relation, other.name)) & {o.number for o in others})
-            return f"the {name} {{||that is }}{relation} the {other.name}"
-        _require(not any(a.is_a(one.name) and r == relation and b in others for a, r, b in links))
-        return f"the {name} {{|that }}the {one.name} is {relation}"
-
-    def _subjects(self, relation: str, name: str) -> list[int]:
-        return [one.number for one, r, other in self._links if r == relation and other.is_a(name)]
-
-    def _attribute(self) -> tuple[_Thing, str, str]:
-        """A thing, one of its attributes, and one of the same type that it lacks."""
-        thing = self._pick(self._described)
-        attribute = self._pick([each for each in thing.attributes if each in TYPE_OF])
-        rivals = ATTRIBUTE_TYPES[TYPE_OF[attribute]][: 13 if self._maybe(0.8) else None]
-        return (
-            thing,
-            attribute,
-            self._pick([each for each in rivals if each not in thing.attributes]),
-        )
-
-    def _absent(self, like: _Thing | None = None) -> str:
-        kin = like and like.kinds and self._maybe(0.7) and CATEGORIES[self._pick(like.kinds)]
-        name = self._pick(kin or self._names)
-        _require(not self._all(name))
-        return name
-
-    def _either(self, one: str, other: str) -> Pair:
-        return (one, other) if self._maybe(0.5) else (other, one)
-
-    def _some(self, *names: str, joined: str = "or") -> str:
-        pair = "" if len(names) == 1 else "|either" if joined == "or" else "|both"
-        if self._maybe(0.6):
-            listed = f" {joined} ".join(map(plural, names))
-            return f"{{Are there|Do you see}} {{|any{pair}}} {listed}"
-        listed = f" {joined} ".join(
-            f"{'an' if name[0] in 'aeiou' else 'a'} {name}" for name in names
-        )
-        return f"{{Is there|Do you see}} {{{pair}}} {listed}"
-
-    def _which(self, thing: _Thing, rivals: Sequence[_Thing], rest: str) -> Pair:
-        """Asks for `thing`, of which `rest` is true, as it is of the `rivals`."""
-        kind = self._pick(thing.kinds) if thing.kinds and self._maybe(0.9) else ""
-        rivals = [each for each in rivals if not kind or kind in each.kinds]
-        _require(len({each.name for each in rivals}) == 1 or (kind and self._maybe(0.3)))
-        if kind == "person":
-            return f"Who {{||||in the picture }}is {rest}?", thing.name
-        if not kind:
-            return f"{{What is|What's}} {rest}?", thing.name
-        noun = f"{{|item of |piece of }}{kind}" if kind in ("furniture", "clothing") else kind
-        wordings = (
-            f"{_KIND} {kind} is {rest}?",
-            f"{_KIND} {kind} is {rest}?",
-            f"What {noun} is {rest}?",
-            f"What is the {{||name of the }}{noun} {{|that is }}{rest}?",
-            f"{{What|How}} is the {noun} {{|that is }}{rest} called?",
-        )
-        return self._pick(wordings), thing.name
+class _Asker(Phraser):
+    """Each method is a family of templates."""
 
     def subject(self) -> Pair:
         one, relation, other = self._link()
@@ -216,11 +57,11 @@ class _Asker:
         if other.kinds and self._maybe(0.3):
             kind = self._pick(other.kinds)
             wordings = (
-                f"{_KIND} {kind} is {the} {relation}?",
+                f"{KIND} {kind} is {the} {relation}?",
                 f"What is the {kind} that {the} is {relation}?",
             )
             return self._pick(wordings), other.name
-        _require(len({b.name for a, r, b in self._links if r == relation and a is one}) == 1)
+        require(len({b.name for a, r, b in self._links if r == relation and a is one}) == 1)
         if "place" in other.kinds and self._maybe(0.6):
             return f"Where is {the}?", other.name
         return self._pick(
@@ -229,7 +70,7 @@ class _Asker:
 
     def by_attribute(self) -> Pair:
         thing, attribute, lacked = self._attribute()
-        _require(thing.kinds)
+        require(thing.kinds)
         if self._maybe(0.25):
             rivals = [each for each in self._things if lacked not in each.attributes]
             return self._which(thing, rivals, f"not {lacked}")
@@ -238,9 +79,9 @@ class _Asker:
     def category(self) -> Pair:
         thing = self._pick(self._kinded)
         kind = self._pick(thing.kinds)
-        _require(kind != "person")
+        require(kind != "person")
         if self._maybe(0.5):
-            _require(len({each.name for each in self._all(kind)}) == 1)
+            require(len({each.name for each in self._all(kind)}) == 1)
             return (
                 f"{{Which|What}} {{|kind of |type of }}{kind} is {{it|this|shown|pictured}}?",
                 thing.name,
@@ -255,10 +96,10 @@ class _Asker:
         thing, attribute, _ = self._attribute()
         kind = self._pick(thing.kinds)
         other = self._pick([t for t in self._all(kind) if attribute not in t.attributes])
-        _require(other.name != thing.name)
+        require(other.name != thing.name)
         one, two = self._either(thing.name, other.name)
         is_negated = self._maybe(0.35)
-        wording = f"{_KIND} {kind} is {'not ' * is_negated}{attribute}, the {one} or the {two}?"
+        wording = f"{KIND} {kind} is {'not ' * is_negated}{attribute}, the {one} or the {two}?"
         return wording, (other if is_negated else thing).name
 
     def attribute(self) -> Pair:
@@ -269,7 +110,7 @@ class _Asker:
             return f"What {{|material }}is {the} made of?", attribute
         if kind in ("pose", "activity", "sport"):
             return f"What is {the} doing?", attribute
-        _require(kind in ("color", "material", "shape", "size", "pattern", "weather"))
+        require(kind in ("color", "material", "shape", "size", "pattern", "weather"))
         wordings = (
             f"{{What|What|Which}} {kind} is {the}?",
             f"What is the {kind} of {the}?",
@@ -297,7 +138,7 @@ class _Asker:
 
     def position(self) -> Pair:
         thing, axis = self._pick(self._things), int(self._maybe(0.2))
-        _require(abs(thing.centre[axis]) > 2 * _OFF_CENTRE)
+        require(abs(thing.centre[axis]) > 2 * _OFF_CENTRE)
         sides = (("left", "right"), ("top", "bottom"))[axis]
         the, side = self._the(thing, "position"), sides[thing.centre[axis] > 0]
         one, other = self._either(*sides)
@@ -322,7 +163,7 @@ class _Asker:
 
     def choose_side(self) -> Pair:
         one, relation, other = self._pick(self._sideways)
-        _require(one.name != other.name)
+        require(one.name != other.name)
         first, second = self._either("left", "right")
         this, that = self._the(one, apart=other), self._the(other, apart=one)
         return f"Is {this} to the {first} or to the {second} of {that}?", relation.split()[2]
@@ -355,7 +196,7 @@ class _Asker:
             return f"{self._some(*names)} {where}?", _yes(is_true)
         is_true = self._maybe(0.5)
         other = self._pick(self._things).name if is_true else self._absent()
-        _require(other != thing.name)
+        require(other != thing.name)
         return f"{self._some(*self._either(thing.name, other), joined='and')} {where}?", _yes(
             is_true
         )
@@ -376,11 +217,11 @@ class _Asker:
     def compare(self) -> Pair:
         thing, attribute, _ = self._attribute()
         kind = TYPE_OF[attribute]
-        _require(kind in ("color", "material", "shape"))
+        require(kind in ("color", "material", "shape"))
         typed = [t for t in self._described if kind in map(TYPE_OF.get, t.attributes)]
         is_same = self._maybe(0.75)
         other = self._pick([t for t in typed if (attribute in t.attributes) == is_same])
-        _require(other.name != thing.name)
+        require(other.name != thing.name)
         both = f"{self._the(thing, kind, other)} and {self._the(other, kind, thing)}"
         if is_same and self._maybe(0.67):
             return f"What do {{|both }}{both} have in common?", kind
