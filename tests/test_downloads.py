@@ -2,19 +2,19 @@ import hashlib
 import json
 import shutil
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from ingest import conceptnet
 from ingest.datasets import fvqa, okvqa, vqa_layout
-from ingest.download import RemoteFile, download_zip
+from ingest.download import RemoteFile, download, download_zip
 from kg.errors import KgvqaError
 from tests.support import (
     CAT_PHOTO,
     CUP_PHOTO,
     FACTS,
     TINY,
+    assertion,
     error_of,
     ingest,
     kgvqa,
@@ -96,15 +96,74 @@ def test_a_url_is_fetched_anew_each_time(workspace, server):
         assert kgvqa("ingest", "conceptnet", url)["edges"] == count
 
 
-def test_a_page_in_place_of_an_archive_is_not_kept(server, tmp_path):
-    remote = RemoteFile(f"{server.url}/files.zip")
-    (server.folder / "files.zip").write_text("<html>Sign in</html>")
+def reply(body, status="200 OK", **headers):
+    lines = (f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
+    return f"HTTP/1.1 {status}\r\nConnection: close\r\n{''.join(lines)}\r\n".encode() + body
+
+
+DUMP = "".join(assertion(*fact) for fact in FACTS).encode()
+HALF = DUMP[: DUMP.index(b"\n", len(DUMP) // 2) + 1]
+PAGE = b"\xef\xbb\xbf\n<!DOCTYPE html><p>Sign in"
+BAD_REPLIES = {
+    "cut": (reply(HALF, Content_Length=len(DUMP)), "could not be downloaded"),
+    "cut chunks": (
+        reply(b"%x\r\n%b\r\n" % (len(HALF), HALF), Transfer_Encoding="chunked"),
+        "could not be downloaded",
+    ),
+    "of no length": (reply(HALF), "does not state its length"),
+    "a page": (reply(PAGE, Content_Length=len(PAGE)), "gave a web page"),
+    "redirected": (reply(b"", "302 Found", Location="/other.csv"), "redirects to"),
+}
+
+
+@pytest.mark.parametrize("has_checksum", [False, True])
+@pytest.mark.parametrize("fault", BAD_REPLIES)
+def test_a_bad_download_is_neither_used_nor_kept(server, tmp_path, fault, has_checksum):
+    (server.folder / "dump.csv").write_bytes(DUMP)
+    (server.folder / "other.csv").write_bytes(HALF)
+    checksum = hashlib.sha256(DUMP).hexdigest() if has_checksum else None
+    remote, folder = RemoteFile(f"{server.url}/dump.csv", checksum), tmp_path / "downloads"
+    server.replies["/dump.csv"], cause = BAD_REPLIES[fault]
+
+    with pytest.raises(KgvqaError, match=f"{cause}|expected checksum" if has_checksum else cause):
+        download(remote, folder)
+
+    assert not list(folder.iterdir())
+    server.replies.clear()
+    (folder / "tmpkilled").write_bytes(HALF)
+    assert [download(remote, folder)] == list(folder.iterdir())
+    assert (folder / "dump.csv").read_bytes() == DUMP
+
+
+def test_another_host_is_followed_only_with_a_checksum(server, tmp_path):
+    (server.folder / "moved").mkdir()
+    (server.folder / "moved" / "dump.csv").write_bytes(DUMP)
+    url, elsewhere = f"{server.url}/dump.csv", server.url.replace("127.0.0.1", "localhost")
+    server.replies["/dump.csv"] = reply(b"", "301 Moved", Location=f"{elsewhere}/moved/dump.csv")
+    with pytest.raises(KgvqaError, match=f"redirects to '{elsewhere}"):
+        download(RemoteFile(url), tmp_path / "a")
+    assert server.requests == []
+    checked = RemoteFile(url, hashlib.sha256(DUMP).hexdigest())
+    assert download(checked, tmp_path / "b").read_bytes() == DUMP
+    server.replies["/dump.csv"] = reply(b"", "301 Moved", Location="/moved/dump.csv")
+    assert download(RemoteFile(url), tmp_path / "c").read_bytes() == DUMP
+
+
+def test_an_archive_is_whole_and_writes_only_in_its_folder(server, tmp_path):
+    remote, path = RemoteFile(f"{server.url}/files.zip"), server.folder / "files.zip"
+    link = zipfile.ZipInfo("link")
+    link.external_attr = 0o120777 << 16
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(link, str(tmp_path))
+        for name in ("../../outside.txt", f"{tmp_path}/absolute.txt"):
+            archive.writestr(name, "text")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-30])
     with pytest.raises(KgvqaError, match="whole zip archive"):
         download_zip(remote, tmp_path / "downloads")
 
-    with zipfile.ZipFile(server.folder / "files.zip", "w") as archive:
-        archive.writestr("../../outside.txt", "text")
-    download_zip(remote, tmp_path / "downloads")
-    assert [p.relative_to(tmp_path) for p in tmp_path.rglob("*.txt")] == [
-        Path("downloads/files/outside.txt")
-    ]
+    path.write_bytes(whole)
+    folder = download_zip(remote, tmp_path / "downloads")
+
+    assert [folder in path.parents for path in tmp_path.rglob("*.txt")] == [True, True]
+    assert not (folder / "link").is_symlink()
