@@ -1,14 +1,14 @@
 """A data set of the workspace, as `ask` would be given it."""
 
 from ingest.detections import DetectedObject, Detections, Picture
-from kgvqa import pretrained
+from kgvqa import model_names, pretrained
 from kgvqa.cases import Investigator
 from kgvqa.catalogue import load_dataset
 from kgvqa.workspace import Workspace
 from retrieval.retriever import Retriever
 
 WORKSPACE = Workspace.from_environment()
-TEXT = pretrained.text_encoder(pretrained.text_model_name())
+TEXT = pretrained.text_encoder(model_names.text_model())
 INVESTIGATOR = Investigator(Retriever(WORKSPACE.graph_store.open(), TEXT))
 
 

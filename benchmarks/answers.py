@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
 """Accuracy, calibration and faithfulness of `ask` on the workspace's FVQA, as JSON.
 
-Usage: answers.py [RUN]     a run of fold 0; without one, evidence alone
+python -m benchmarks.answers [RUN]     a run of fold 0; without one, evidence alone
 
 Faithfulness is measured on fold 0's test questions whose answer cites a path. The cited paths are
 removed, and the question is answered again. That is set beside removing as many of the other
@@ -14,8 +13,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-import answer_data
-
+from benchmarks import answer_data
 from kgvqa.answering import EvidenceJudge, answer, cited
 from kgvqa.run_judge import RunJudge
 from kgvqa.sight import Sight

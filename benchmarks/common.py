@@ -1,4 +1,4 @@
-"""What the benchmarks of ingest, retrieval and the service share."""
+"""What the benchmarks share. It imports little, since a child's peak memory starts from ours."""
 
 import argparse
 import json
@@ -9,10 +9,6 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-from ingest.detections import read_detections
-from kgvqa.tasks import TASKS
-from tests.neo4j_server import local_neo4j
 
 BASELINES = Path(__file__).parent / "baselines"
 KGVQA = [sys.executable, "-m", "kgvqa"]
@@ -29,6 +25,8 @@ def options(description, questions=True):
 
 def fresh_neo4j():
     """With the memory that docker-compose.yml gives it."""
+    from tests.neo4j_server import local_neo4j
+
     return local_neo4j(heap="2g", page_cache="1500m")
 
 
@@ -71,6 +69,9 @@ def baseline(name, dump, queries=BASELINES / "queries.jsonl"):
 
 
 def okvqa_requests(folder):
+    from ingest.detections import read_detections
+    from kgvqa.tasks import TASKS
+
     questions = [q for q in TASKS["okvqa"].reader.questions([folder]) if "val" in q.splits]
     seen = dict(read_detections(folder / "detections.jsonl.gz", {q.image for q in questions}))
     return [{"question": q.text, "labels": seen[q.image].confident_labels()} for q in questions]

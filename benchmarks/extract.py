@@ -1,6 +1,6 @@
 """Extraction beside the same two models with the library's defaults.
 
-python benchmarks/extract.py FOLDER [COUNT]
+python -m benchmarks.extract FOLDER [COUNT]
 """
 
 import json
@@ -16,13 +16,13 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetection
 
 from ingest.photos import photos_in
-from kgvqa import pretrained, vision
+from kgvqa import model_names, vision
 
 SURE = 0.9
 
 
 def library_extractor():
-    names = pretrained.detector_name(), pretrained.tagger_name()
+    names = model_names.detector(), model_names.tagger()
     detector_inputs, tagger_inputs = map(AutoImageProcessor.from_pretrained, names)
     detector = AutoModelForObjectDetection.from_pretrained(names[0]).eval()
     tagger = AutoModel.from_pretrained(names[1]).eval()

@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
 """How often a known fact is an edge of a top-10 path in the workspace's graph, as JSON.
 
-Usage: fact_recall.py QUERIES.jsonl
+python -m benchmarks.fact_recall QUERIES.jsonl
 Its lines are {"question", "labels", "fact": [concept, concept]}
 """
 

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Choose the weights of `ask` without a run, and print them as retrieval/untrained.json.
 
 It is a logistic regression over candidates, on training questions of the workspace's data sets:
@@ -8,11 +7,11 @@ of OK-VQA's.
 
 import json
 
-import answer_data
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from benchmarks import answer_data
 from retrieval.evidence import CANDIDATE_CLUES, PATH_CLUES, weigh
 from retrieval.untrained import may_answer
 from supervqa.metrics import normalise_vqa, singular

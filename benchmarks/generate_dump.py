@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Write a made-up dump with the official one's size and layout, and a sample's degree skew.
 
 Degrees are the sample's, stretched over more concepts. The sample's concepts take the highest

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """The whole `kgvqa ingest conceptnet` command beside the usual ways to load a dump, as JSON.
 
 The embedded store is compared with networkx's load. Neo4j is compared with that load followed by
@@ -10,8 +9,7 @@ import os
 import time
 from pathlib import Path
 
-import common
-
+from benchmarks import common
 from ingest.conceptnet import read_dump
 
 BATCH = 10_000

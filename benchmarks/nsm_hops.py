@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Both designs of the state machine on generated graphs, with questions of zero to three hops."""
 
 import argparse

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """A training step of the state machine beside its dense form, at the supplement's sizes, as JSON.
 
 FOLDER is from `kgvqa prepare --dataset gqa --model nsm --preset paper`. Both get the same batches,

@@ -1,6 +1,6 @@
 """Answers from pixels alone, beside a small vision-language model: accuracy and warm latency.
 
-python benchmarks/photos.py OKVQA_FOLDER [RUN ...]
+python -m benchmarks.photos OKVQA_FOLDER [RUN ...]
 
 It uses the workspace's graph, and OK-VQA's val questions that have a picture in the folder.
 Evidence alone is always measured. The two sides take turns, one question at a time.
@@ -16,10 +16,10 @@ from pathlib import Path
 from statistics import fmean, median
 
 import torch
-from common import report
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from benchmarks.common import report
 from kgvqa import Engine
 from kgvqa.tasks import TASKS
 from kgvqa.workspace import user_cache
@@ -79,7 +79,7 @@ def main(folder, *runs):
     confidences = defaultdict(list)
     times = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as cache:
-        shutil.copy(user_cache() / "words.sqlite", cache)
+        shutil.copytree(user_cache() / "words", f"{cache}/words")
         os.environ["KGVQA_CACHE"] = cache
         for count, question in enumerate(asked):
             path, answers = files[question.image], {}

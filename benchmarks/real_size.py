@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Time and peak memory of ingest, preparation and an epoch's loading, on generated VQA v2 files.
 
 A share of 1 is 123,000 pictures of 36 boxes and 658,000 questions, a third of them distinct. It

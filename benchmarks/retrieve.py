@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Ranked retrieval for OK-VQA's val questions, through the Python API, beside the baselines.
 
 Linking, search, the text model's pass over the questions, and top-10 ranking are timed, on an
@@ -9,8 +8,7 @@ cached. Each rate is the median of the rounds, in which we and the Cypher baseli
 import time
 from statistics import median
 
-import common
-
+from benchmarks import common
 from kgvqa import Engine
 
 

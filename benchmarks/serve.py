@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """One question at a time: over HTTP, under load, and from a cold command, as JSON.
 
 A new service is asked OK-VQA's val questions one after another, so each is new to it. Then 32
@@ -17,10 +16,10 @@ from http.client import HTTPConnection
 from statistics import median
 from urllib.parse import urlsplit
 
-import common
 import numpy as np
 import psutil
 
+from benchmarks import common
 from kgvqa.pretrained import text_model_name
 
 SINGLES, CLIENTS, LOAD_SECONDS, COLD_ROUNDS = 2000, 32, 60, 5

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """SUPER's training speed at the paper's sizes beside the literal equations, as JSON.
 
 It is the product's own loop under Lightning, and loads its batches from a feature store. It needs
