@@ -13,7 +13,7 @@ import pybase64
 from numpy.typing import NDArray
 
 from ingest.detections import DetectedObject, Detections
-from ingest.files import open_bytes, read_text
+from ingest.files import open_bytes, read_lines
 from kg.errors import KgvqaError
 
 MAX_BOXES = 1000
@@ -73,8 +73,8 @@ def read_features(paths: Sequence[Path], images: Collection[str]) -> Iterator[Re
 
 def _names(path: Path) -> list[str]:
     """A line may list synonyms."""
-    lines = read_text(path).splitlines() if path.exists() else []
-    return [line.split(",")[0] for line in lines]
+    lines = read_lines(path) if path.exists() else []
+    return [line.split(",")[0].strip() for line in lines]
 
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, bytes]]]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from ingest.files import read_json_lines
+from ingest.files import endings, read_json_lines
 from kg.errors import KgvqaError
 
 CONFIDENT_OBJECT = 0.5
@@ -22,6 +22,8 @@ MIN_SCORE, MAX_OBJECTS = 0.3, 35
 """What all else is given of those."""
 EXTRACTOR_SETTINGS = f"{LONGEST_SIDE} px, top {MAX_DETECTIONS} objects from score {MIN_DETECTED}"
 """Recorded with all that is extracted from pixels."""
+
+MAX_LISTED, MAX_FILE_BYTES = 1000, 2**30
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 Box = tuple[float, float, float, float]
@@ -117,15 +119,19 @@ class Picture(BaseModel):
 class _Line(Detections):
     image: Label
 
+    @model_validator(mode="after")
+    def _is_within_limits(self) -> Self:
+        if max(len(self.objects), len(self.scenes), len(self.captions)) > MAX_LISTED:
+            raise ValueError(f"there are more than {MAX_LISTED:,} objects, scenes or captions")
+        return self
+
 
 def read_detections(path: Path, images: Collection[str]) -> Iterator[tuple[str, Detections]]:
     """Those of `images` that the file describes. Case and outer folders are ignored."""
     wanted = {name.lower(): name for name in images}
     hashes: dict[str, int] = {}
-    for line in read_json_lines(path, _Line, _LAYOUT):
-        parts = PureWindowsPath(line.image.lower()).parts
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        if name := next(filter(None, map(wanted.get, endings)), None):
+    for line in read_json_lines(path, _Line, _LAYOUT, MAX_FILE_BYTES):
+        if name := next(filter(None, map(wanted.get, endings(PureWindowsPath(line.image)))), None):
             seen = Detections(**{field: getattr(line, field) for field in Detections.model_fields})
             if hashes.setdefault(name, content := hash(seen.model_dump_json())) != content:
                 raise KgvqaError(f"{path} has different lines for {name}. Keep one for each image.")

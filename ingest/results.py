@@ -9,6 +9,8 @@ from ingest.datasets.records import QuestionId
 from ingest.files import read_json
 from kg.errors import KgvqaError
 
+MAX_BYTES = 2**29
+
 _LAYOUT = (
     'a JSON list of {"question_id", "answer"}, of {"qa_id", "candidates": [{"answer"}]} '
     'or of {"questionId", "prediction"}'
@@ -39,7 +41,7 @@ class _Entry(Struct):
 
 def read_results(path: Path) -> list[Result]:
     results = []
-    for number, entry in enumerate(read_json(path, list[_Entry], _LAYOUT), 1):
+    for number, entry in enumerate(read_json(path, list[_Entry], _LAYOUT, MAX_BYTES), 1):
         keys = entry.question_id, entry.qa_id, entry.gqa_id
         answers = entry.answer, entry.prediction, *(each.answer for each in entry.candidates)
         key, answer = (next((x for x in each if x is not None), None) for each in (keys, answers))

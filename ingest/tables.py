@@ -2,7 +2,6 @@
 
 import csv
 import datetime
-import io
 import json
 import re
 import warnings
@@ -13,16 +12,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ingest.files import MAX_TEXT_BYTES, read_text
+from ingest.files import MAX_LINES, read_lines
 from kg.errors import KgvqaError
 
-MAX_ROWS = 1_000_000
 MAX_CELL_CHARACTERS = 1000
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 
 _SEPARATORS = "\t;,|"
 _ROWS_ABOVE_HEADER = 50
 _MAX_COLUMNS = 256
+_MAX_WORKBOOK_BYTES = 2**30
 
 Line = tuple[str, list[str]]
 """A place, such as "line 3", and the cells there."""
@@ -61,14 +60,15 @@ def read_table(path: Path, layout: Layout) -> Iterator[Row]:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if suffixes & {".xlsx", ".xls"} or zipfile.is_zipfile(path):
         rows = _workbook_rows(path, layout)
-    elif (text := read_text(path)).lstrip().startswith("{") or suffixes & {".json", ".jsonl"}:
-        rows = _json_rows(path, text, layout)
     else:
-        rows = _separated_rows(path, text, layout)
+        lines = read_lines(path)
+        is_json = next(filter(None, map(str.strip, lines)), "").startswith("{")
+        parse = _json_rows if is_json or suffixes & {".json", ".jsonl"} else _separated_rows
+        rows = parse(path, lines, layout)
     count = 0
     for count, row in enumerate(rows, 1):
-        if count > MAX_ROWS:
-            raise KgvqaError(f"{path} has more than {MAX_ROWS:,} rows. Split it.")
+        if count > MAX_LINES:
+            raise KgvqaError(f"{path} has more than {MAX_LINES:,} rows. Split it.")
         if empty := [name for name in layout.required if not row.cells[name]]:
             raise KgvqaError(f"{row.place}: there is no {empty[0]}. Fill it in, or delete the row.")
         if max(map(len, row.cells.values())) > MAX_CELL_CHARACTERS:
@@ -86,10 +86,9 @@ def _no_header(path: Path, layout: Layout) -> NoHeaderError:
     )
 
 
-def _separated_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
+def _separated_rows(path: Path, text: list[str], layout: Layout) -> Iterator[Row]:
     def lines(separator: str, strict: bool) -> Iterator[Line]:
-        stream = io.StringIO(text, newline="")
-        reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
         start = 1
         try:
             for cells in reader:
@@ -113,7 +112,10 @@ def _workbook_rows(path: Path, layout: Layout) -> Iterator[Row]:
     found = False
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            if sum(member.file_size for member in zipfile.ZipFile(file).filelist) > MAX_TEXT_BYTES:
+            if (
+                sum(member.file_size for member in zipfile.ZipFile(file).filelist)
+                > _MAX_WORKBOOK_BYTES
+            ):
                 raise KgvqaError(f"{path} holds more than 1 GiB. Use a smaller file.")
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()
@@ -122,7 +124,7 @@ def _workbook_rows(path: Path, layout: Layout) -> Iterator[Row]:
                         f"{path}, sheet {sheet.title}, row {n}",
                         list(map(_shown, cells[:_MAX_COLUMNS])),
                     )
-                    for n, cells in enumerate(islice(sheet.iter_rows(), 2 * MAX_ROWS), 1)
+                    for n, cells in enumerate(islice(sheet.iter_rows(), 2 * MAX_LINES), 1)
                 )
                 if rows := _rows(lines, layout):
                     found = True
@@ -150,9 +152,9 @@ def _shown(cell: Any) -> str:
     return f"{value:0{digits}.15g}"
 
 
-def _json_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
+def _json_rows(path: Path, text: list[str], layout: Layout) -> Iterator[Row]:
     is_first = True
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text, 1):
         if not line.strip():
             continue
         place = f"{path}, line {number}"
@@ -160,6 +162,7 @@ def _json_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
             # Numbers keep their spelling, since they may be names.
             record = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
             given = {name: value for key, value in record.items() if (name := layout.named(key))}
+            "".join(map(str, given.values())).encode()  # refuses half a surrogate pair
         except (ValueError, AttributeError, RecursionError) as error:
             raise KgvqaError(
                 f"{place} is not a whole JSON object. Write one on each line. {layout.expected}"

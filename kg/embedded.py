@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from kg.errors import NoGraphError, UnavailableError
-from kg.files import replace_text, staged
+from kg.files import locked, replace_text, staged
 from kg.paths import NOTES
 from kg.progress import Advance, Progress, unwatched
 from kg.store import Dialect, GraphInfo
@@ -142,7 +142,7 @@ class EmbeddedStore:
         self.place = f"the embedded store {folder}"
         self._folder = folder
         self._pointer = folder / "current.json"
-        self._writing = FileLock(folder / "write.lock")
+        self._writing = folder / "write.lock"
         # Held briefly, so that a generation is not removed between being named and being opened.
         self._switching = FileLock(folder / "switch.lock")
 
@@ -159,7 +159,7 @@ class EmbeddedStore:
             return self._open_current()
 
     def publish(self, tables: GraphTables, progress: Progress = unwatched) -> None:
-        with self._writing:
+        with locked(self._writing):
             self._write(tables, self.own_facts(), progress)
 
     def own_facts(self) -> pl.DataFrame:
@@ -181,7 +181,7 @@ class EmbeddedStore:
         from kg.own_facts import ALONE
         from kg.tables import GraphTables
 
-        with self._writing:
+        with locked(self._writing):
             facts, base = change(self.own_facts()), None
             if self._pointer.exists():
                 generation, info = self._current()
@@ -190,6 +190,8 @@ class EmbeddedStore:
             self._write(base, facts, progress)
 
     def _write(self, base: GraphTables | None, facts: pl.DataFrame, progress: Progress) -> None:
+        from polars.exceptions import PolarsError
+
         from kg.own_facts import joined
 
         generation = self._folder / uuid.uuid4().hex
@@ -200,7 +202,7 @@ class EmbeddedStore:
                         base.edges.write_parquet(staging / _BASE)
                     facts.write_parquet(staging / _OWN)
                     _write_database(staging, tables, advance)
-            except RuntimeError as error:
+            except (RuntimeError, PolarsError) as error:
                 raise UnavailableError(
                     f"The graph could not be written to {self._folder} ({error}). "
                     "Check that the disk has room; the old graph is untouched."

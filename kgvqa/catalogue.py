@@ -1,7 +1,6 @@
 """Data sets, runs and predictions, in and out of the catalogue."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from itertools import islice
@@ -95,27 +94,8 @@ def _question(row: Iterable[Any]) -> Question:
     return question
 
 
-def feature_files(workspace: Workspace) -> set[str]:
-    with transaction(workspace) as connection:
-        stores = connection.scalars(sa.select(schema.datasets.c.feature_store))
-        return {store["file"] for store in stores if store}
-
-
 def save_run(workspace: Workspace, run: Row) -> None:
     _replace(workspace, schema.runs.c.name, run, {})
-
-
-def load_runs(workspace: Workspace) -> tuple[dict[str, Row], dict[str, dict[str, Row]]]:
-    """The runs by name, oldest first, and each run's latest report for each split."""
-    if not workspace.has_catalogue:
-        return {}, {}
-    runs, scores = schema.runs, schema.evaluations
-    reports: dict[str, dict[str, Row]] = defaultdict(dict)
-    with transaction(workspace) as connection:
-        for row in connection.execute(sa.select(scores).order_by(scores.c.created)):
-            reports[row.run][row.split] = row.report
-        listed = connection.execute(sa.select(runs).order_by(runs.c.created, runs.c.name))
-        return {row["name"]: dict(row) for row in listed.mappings()}, reports
 
 
 def save_evaluation(workspace: Workspace, evaluation: Row, predictions: Iterable[Row]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kg.errors import KgvqaError
-from kgvqa import catalogue
+from kgvqa import listings
 from kgvqa.runs import model_folders
 from kgvqa.workspace import Workspace
 
@@ -21,12 +21,9 @@ def compare(
     """The named runs, or all that the catalogue has, and the settings in which they differ."""
     if plot and plot.suffix.lower() not in _PLOT_FORMATS:
         raise KgvqaError(f"--plot must end in {' or '.join(_PLOT_FORMATS)}, not {plot.name}.")
-    known, reports = catalogue.load_runs(workspace)
+    known = {run["name"]: run for run in listings.runs(workspace)}
     runs = [_described(workspace, name, known) for name in names or known]
     runs = [run for run in runs if dataset in (None, run["dataset"])]
-    for run in runs:
-        run["scores"] = reports.get(run["name"], {})
-        run["accuracy"] = {split: report["accuracy"] for split, report in run["scores"].items()}
     settings = dict.fromkeys(name for run in runs for name in run["settings"])
     differing = [s for s in settings if len({run["settings"].get(s) for run in runs}) > 1]
     result = {"runs": runs, "differing": differing, "compared": bool(names)}
@@ -46,7 +43,7 @@ def _described(workspace: Workspace, name: str, known: dict[str, Row]) -> Row:
     except (OSError, ValueError, KeyError) as error:
         raise KgvqaError(f"{name} is not a finished run ({error}). Name another.") from error
     settings = row["settings"]["model"] | row["settings"]["training"]
-    about = {key: row[key] for key in ("dataset", "model", "folds")}
+    about = {key: row[key] for key in ("dataset", "model", "folds", "scores", "accuracy")}
     return {"name": name, **about, "settings": settings, "curves": curves}
 
 
@@ -54,7 +51,8 @@ def _from_folder(folder: Path) -> Row:
     description: Row = json.loads((folder / "run.json").read_bytes())
     fold = description["origin"]["fold"]
     folds = [] if fold is None else [fold]
-    return description | {"dataset": description["origin"]["dataset"], "folds": folds}
+    about = {"dataset": description["origin"]["dataset"], "folds": folds}
+    return listings.with_scores(description | about, {})
 
 
 def _plotted(runs: Sequence[Row], path: Path) -> Path:

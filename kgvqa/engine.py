@@ -10,7 +10,7 @@ from ingest.detections import Detections, Picture
 from ingest.photos import PhotoError
 from kg.errors import GraphReplacedError, KgvqaError
 from kg.store import GraphInfo
-from kgvqa import pretrained, vision
+from kgvqa import model_names, pretrained, vision
 from kgvqa.answering import Answer, EvidenceJudge, Judge, answer
 from kgvqa.cases import Investigator
 from kgvqa.queries import MAX_PATHS, Request, checked
@@ -31,6 +31,7 @@ _QUESTIONS_PER_VERDICT = 1024
 
 T = TypeVar("T")
 Image = Path | str | bytes
+Search = Callable[[Retriever, Sequence[Query]], Iterator[Retrieved]]
 Requests = Iterable[Request | Mapping[str, Any]]
 
 
@@ -52,9 +53,7 @@ class Engine:
         workspace = workspace or Workspace.from_environment()
         self._store = workspace.graph_store
         self.run = None if run is None else _loaded(workspace, run)
-        text_model = (
-            self.run.origin["inputs"]["text_model"] if self.run else pretrained.text_model_name()
-        )
+        text_model = _text_model_of(self.run) if self.run else model_names.text_model()
         self._text = pretrained.text_encoder(text_model, cache_texts)
         self._retriever: Retriever | None = None
         self._sight = Sight(self._store)
@@ -93,22 +92,18 @@ class Engine:
 
     def paths_batch(self, requests: Requests, *, k: int = 10) -> Iterator[Retrieved]:
         """One result for each request, in order and as they are found."""
-        for part in chunks(self._queries(requests, k), QUERIES_PER_SEARCH):
-            # The database has answered for a whole part before its first result. The rest are
-            # handed over one by one: piled up, they would set off full garbage collections.
-            found, others = self._on_newest(partial(_begun, part))
-            while found:
-                yield found
-                with self._turn:
-                    found = next(others, None)
+        yield from self._each(Retriever.top_paths, self._queries(requests, k))
 
     def all_paths(
         self, question: str, *, labels: Sequence[str] | None = None, image: Image | None = None
     ) -> Retrieved:
         """Every walk of one or two edges from a question entity to an image entity."""
         request = checked({"question": question, "labels": labels, "image": image})
-        queries = self._queries([request])
-        return self._on_newest(lambda retriever: next(retriever.all_paths(queries)))
+        return next(self.all_paths_batch([request]))
+
+    def all_paths_batch(self, requests: Requests) -> Iterator[Retrieved]:
+        """The same for each request, in order."""
+        yield from self._each(Retriever.all_paths, self._queries(requests))
 
     def knowledge(
         self,
@@ -153,7 +148,7 @@ class Engine:
                 self._require_graph()
             pictures = self._sight.pictures(part, tagged=self._machine is None)
             asked = zip((each.question for each in part), pictures, strict=True)
-            yield from self.ask_about(list(asked), [each.k or k for each in part])
+            yield from self._ask_about(list(asked), [each.k or k for each in part])
 
     def look(self, image: Image) -> Detections:
         """A photo's size, its objects with their boxes, and its tags."""
@@ -191,6 +186,16 @@ class Engine:
             asked = self._sight.labelled(asked)
         return [Query(each.question, tuple(each.labels or ()), each.k or k) for each in asked]
 
+    def _each(self, search: Search, queries: Sequence[Query]) -> Iterator[Retrieved]:
+        for part in chunks(queries, QUERIES_PER_SEARCH):
+            # The database has answered for a whole part before its first result. The rest are
+            # handed over one by one: piled up, they would set off full garbage collections.
+            found, others = self._on_newest(partial(_begun, search, part))
+            while found:
+                yield found
+                with self._turn:
+                    found = next(others, None)
+
     def _require_graph(self) -> None:
         """Asked before the detector, which would make the error wait."""
         self._on_newest(lambda _: None)
@@ -199,9 +204,9 @@ class Engine:
     def _needs_graph(self) -> bool:
         return self.run is None or self.run.settings.model.paths > 0
 
-    def ask_about(self, asked: Sequence[tuple[str, Picture]], citations: list[int]) -> list[Answer]:
-        """Answers about pictures that have been seen already, each with so many paths at most."""
-
+    def _ask_about(
+        self, asked: Sequence[tuple[str, Picture]], citations: list[int]
+    ) -> list[Answer]:
         def answers(retriever: Retriever | None) -> list[Answer]:
             self._judge = self._judge or self._new_judge(retriever)
             investigator = Investigator(retriever) if retriever else self._graphless
@@ -254,6 +259,12 @@ def _loaded(workspace: Workspace, name: str | Path) -> "Run":
         raise KgvqaError(str(error)) from error
 
 
+def _text_model_of(run: "Run") -> str:
+    from kgvqa.run_inputs import Inputs
+
+    return Inputs.of(run).text_model
+
+
 def _machine_of(run: "Run | None", text: TextEncoder) -> "MachineJudge | None":
     if run is None or isinstance(sizes := run.settings.model, ModelSettings):
         return None
@@ -269,7 +280,7 @@ def _checked_all(requests: Requests, k: int) -> list[Request]:
 
 
 def _begun(
-    queries: Sequence[Query], retriever: Retriever
+    search: Search, queries: Sequence[Query], retriever: Retriever
 ) -> tuple[Retrieved | None, Iterator[Retrieved]]:
-    results = retriever.top_paths(queries)
+    results = search(retriever, queries)
     return next(results), results

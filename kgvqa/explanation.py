@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from kgvqa import catalogue, page
 from kgvqa.console import say
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
-from kgvqa.sight import Sight
 from kgvqa.tasks import task_named
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
 from supervqa.settings import MachineSettings, ModelSettings
+
+if TYPE_CHECKING:
+    from supervqa.run import Run
 
 MAPPED_QUESTIONS = 400
 _FEWEST_TO_MAP = 4
@@ -45,11 +48,11 @@ def explain(
         sizes = engine.run and engine.run.settings.model
         if isinstance(sizes, MachineSettings) and not request:
             raise KgvqaError("A state machine has no routes to map. Give --question and --image.")
-        if isinstance(sizes, ModelSettings):
+        if engine.run and isinstance(sizes, ModelSettings):
             if gates:
                 shown["routes"] = {"modules": sizes.modules, "gates": gates}
             try:
-                shown["map"] = _route_map(workspace, engine, sizes, gates)
+                shown["map"] = _route_map(workspace, engine.run, sizes, gates)
             except KgvqaError as error:
                 if not request:
                     raise
@@ -61,16 +64,18 @@ def explain(
 
 
 def _route_map(
-    workspace: Workspace, engine: Engine, settings: ModelSettings, gates: Any
+    workspace: Workspace, run: "Run", settings: ModelSettings, gates: Any
 ) -> dict[str, Any]:
     """t-SNE of the gates for some of the questions that the run is scored on."""
     from sklearn.manifold import TSNE
 
-    assert engine.run
-    name = engine.run.origin["dataset"]
+    from kgvqa.prepared import prepared_for
+    from kgvqa.run_inputs import Inputs
+
+    name = run.origin["dataset"]
     if not settings.iterations or settings.router == "none":
         raise KgvqaError("This run has no router. Explain one that has.")
-    split = task_named(name).test_split(engine.run.origin["fold"])
+    split = task_named(name).test_split(run.origin["fold"])
     dataset = catalogue.load_dataset(workspace, name)
     if dataset is None or len(dataset.available(split)) < _FEWEST_TO_MAP:
         raise KgvqaError(
@@ -78,12 +83,12 @@ def _route_map(
             f"Run `kgvqa ingest dataset {name}`."
         )
     questions = sorted(dataset.available(split), key=lambda q: digest(q.id))[:MAPPED_QUESTIONS]
-    pictures = [dataset.pictures[question.image] for question in questions]
-    if tagger := Sight(workspace.graph_store).tagger_for(dataset):
-        pictures = list(map(tagger.tagged, pictures))
-    asked = [(question.text, each) for question, each in zip(questions, pictures, strict=True)]
-    answers = engine.ask_about(asked, [1] * len(asked))
-    routes = np.array([*(answer.gates for answer in answers), *([gates] if gates else [])])
+    if settings.paths:
+        workspace.graph_store.open().close()  # or preparation would download ConceptNet
+    chosen = replace(dataset, questions=questions)
+    prepared = prepared_for(workspace, chosen, Inputs.of(run), settings, run.aids)
+    predictions = run.predict(prepared.examples(questions, run.vocabulary))
+    routes = np.array([*(each.gates_TMM for each in predictions), *([gates] if gates else [])])
     tsne = TSNE(perplexity=min(30, (len(routes) - 1) / 3), init="random", random_state=0)
     places = tsne.fit_transform(routes.reshape(len(routes), -1)).astype(float)
     places = ((places - places.min(0)) / np.ptp(places, axis=0).clip(1e-9)).round(4).tolist()

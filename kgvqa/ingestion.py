@@ -1,26 +1,26 @@
 """Bringing the graph and data sets into a workspace."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-
-from filelock import FileLock
 
 from ingest import conceptnet
 from ingest.datasets.records import EXTRA, Question
 from ingest.download import RemoteFile, download
 from kg.errors import KgvqaError
+from kg.files import lock_of, locked
 from kgvqa import catalogue
 from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset, Entry, Gold
+from kgvqa.disk import unused_features
 from kgvqa.splits import is_partial
 from kgvqa.tasks import TASKS, Task, task_named
 from kgvqa.visual_sources import Wanted, from_detections, from_features, from_graphs, from_pixels
 from kgvqa.workspace import Workspace
-from supervqa.features import SUFFIX, writing_store
+from supervqa.features import writing_store
 
 
 def ingest_conceptnet(workspace: Workspace, source: str | None) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def ingest_dataset(
         image: Gold(Entry.of(graph).detections, split == "train")
         for image, split, graph in task.reader.graphs(folders)
     }
-    with FileLock(workspace.features / ".lock"):
+    with locked(workspace.features_lock):
         with writing_store(workspace.features) as writer:
             faults: list[str] = []
             if files.features:
@@ -84,7 +84,8 @@ def ingest_dataset(
             questions = [question for question in questions if split not in question.splits]
         dataset = Dataset.of(task.name, questions, pictures, graphs)
         summary = catalogue.save_dataset(workspace, dataset)
-        _drop_unused_stores(workspace)
+        for path in unused_features(workspace):
+            path.unlink()
     return summary | {
         "splits": {split: len(dataset.available(split)) for split in dataset.splits},
         "partial": any(is_partial(task, dataset, fold, dataset.splits) for fold in task.folds),
@@ -126,14 +127,6 @@ def _photos(
     instead = "--detections or --features file to use in their place"
     wanted.check(files, f"no file under {folders[0]}, and there is no {instead}")
     return files
-
-
-def _drop_unused_stores(workspace: Workspace) -> None:
-    """Each catalogue has a folder of its own, so no other can be using them."""
-    used = catalogue.feature_files(workspace)
-    for path in workspace.features.glob(f"*{SUFFIX}"):
-        if path.name not in used:
-            path.unlink()
 
 
 def require_graph(workspace: Workspace) -> None:
@@ -179,13 +172,17 @@ def _dump_file(workspace: Workspace, source: str | None) -> Iterator[Path]:
         yield path
     else:
         # With no checksum, a kept copy could not be told from a stale one.
-        with TemporaryDirectory(prefix="kgvqa-") as folder:
-            yield download(RemoteFile(source), Path(folder))
+        with locked(lock_of(folder := workspace.downloads / "url")):
+            shutil.rmtree(folder, ignore_errors=True)
+            try:
+                yield download(RemoteFile(source), folder)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def _downloading(workspace: Workspace, name: str, by_hand: str) -> Iterator[Path]:
-    with FileLock(workspace.downloads / f"{name}.lock"):
+    with locked(workspace.downloads / f"{name}.lock"):
         try:
             yield workspace.downloads / name
         except KgvqaError as error:

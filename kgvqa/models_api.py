@@ -60,6 +60,7 @@ def evaluate(
     *,
     fold: int | str | None = None,
     split: str | None = None,
+    stem: bool = False,
     workspace: Workspace | None = None,
 ) -> dict[str, Any]:
     """As `kgvqa eval --run`, and returns its JSON. `model` is the class of a run of your own."""
@@ -68,7 +69,12 @@ def evaluate(
         own = own_module(model) if model else None
         task, runs = task_named(dataset), [run] if isinstance(run, str | Path) else run
         return evaluation.evaluate_runs(
-            workspace, task, list(map(str, runs)), _text(fold), split, own
+            workspace,
+            task.stemming() if stem else task,
+            list(map(str, runs)),
+            _text(fold),
+            split,
+            own,
         )
 
 

@@ -11,7 +11,7 @@ from safetensors.torch import load, save
 
 from kg.files import made_once
 from kg.paths import GraphPath
-from kgvqa import pretrained
+from kgvqa import caches, model_names, pretrained
 from kgvqa.console import progress
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
@@ -42,12 +42,12 @@ def pretrained_folder(workspace: Workspace, retriever: Retriever) -> Path:
         (folder / "report.json").write_text(json.dumps(report))
 
     key = digest(VERSION, graph.info.version, text.identity)
-    return made_once(workspace.cache / "encoders" / key, write)
+    return made_once(caches.entry(workspace.cache, "encoders", key, graph.info.version), write)
 
 
 def pretraining_report(workspace: Workspace) -> dict[str, Any]:
     with closing(workspace.graph_store.open()) as graph:
-        text = pretrained.text_encoder(pretrained.text_model_name())
+        text = pretrained.text_encoder(model_names.text_model())
         folder = pretrained_folder(workspace, Retriever(graph, text))
     report: dict[str, Any] = json.loads((folder / "report.json").read_bytes())
     return report | {"encoder": str(folder / PATH_ENCODER)}

@@ -4,10 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from kg.errors import KgvqaError
-from kg.files import staged
+from kg.files import locked, staged
 from kgvqa.jobs import jobs_of
 from kgvqa.plans import Plan
 from kgvqa.tasks import task_named
@@ -24,8 +22,8 @@ def prepare(workspace: Workspace, plan: Plan, folder: Path | None) -> dict[str, 
     [job] = jobs_of(workspace, plan)
     scored = job.scored
     key = digest(job.key, job.settings.to_json(), scored and scored.split, bool(job.own))
-    folder = (folder or workspace.home / "prepared" / f"{job.label}-{key[:8]}").resolve()
-    with FileLock(workspace.cache / "prepared" / f"{digest(str(folder))}.lock"):
+    folder = (folder or workspace.prepared / f"{job.label}-{key[:8]}").resolve()
+    with locked(workspace.cache / "prepared" / f"{digest(str(folder))}.lock"):
         if not folder.exists() or not any(folder.iterdir()):
             course = job.course()
             facts = {

@@ -14,7 +14,7 @@ from torch import Tensor
 from ingest.datasets.records import Question
 from ingest.detections import Picture
 from kg.files import made_once
-from kgvqa import preparation, pretrained
+from kgvqa import caches, preparation, pretrained
 from kgvqa.cases import Investigator
 from kgvqa.console import progress
 from kgvqa.dataset import Dataset
@@ -66,7 +66,8 @@ class Prepared(ABC):
 
     @cached_property
     def key(self) -> str:
-        data = preparation.VERSION, self.dataset.version, asdict(self.inputs)
+        ids = [question.id for question in self._questions]
+        data = preparation.VERSION, self.dataset.version, ids, asdict(self.inputs)
         sizes = self.sizes.words, self.sizes.picture
         return digest(data, self._reading.identity, sizes, self._depends_on())
 
@@ -89,7 +90,9 @@ class Prepared(ABC):
 
     def ensure(self) -> Path:
         """Prepare the tensors, unless that has been done, and return their folder."""
-        return made_once(self.workspace.cache / "prepared" / self.key, self._write)
+        sources = [self.dataset.version, *([self.graph["version"]] if self.graph else [])]
+        folder = caches.entry(self.workspace.cache, "prepared", self.key, *sources)
+        return made_once(folder, self._write)
 
     @abstractmethod
     def _depends_on(self) -> object: ...
@@ -167,7 +170,10 @@ class _PreparedRegions(Prepared):
         return self._tagger.tagged(picture) if self._tagger else picture
 
     def _write(self, folder: Path) -> None:
-        cache = Cache(self.workspace.cache / "paths.sqlite")
+        cache = None
+        if retriever := self._retriever:
+            name, graph = f"{retriever.identity}.sqlite", retriever.graph.info.version
+            cache = Cache(caches.entry(self.workspace.cache, "paths", name, graph))
         investigator = Investigator(self._retriever, cache)
         features = bool(self.inputs.extractor)
         labelled = not (features and self.dataset.pictures.source == "features")

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from unittest.mock import patch
 
 from ingest.files import open_bytes
 from kg.errors import UnavailableError
+from kgvqa import caches, model_names
 from kgvqa.console import progress, say
-from kgvqa.workspace import user_cache
-from retrieval.cache import Cache, digest
 from retrieval.glove import GloveEncoder
 from retrieval.text import TextEncoder
 
@@ -23,48 +24,18 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-
-def text_model_name() -> str:
-    return _chosen("KGVQA_TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2")
-
-
-def large_text_model_name() -> str:
-    return _chosen("KGVQA_LARGE_TEXT_MODEL", "sentence-transformers/all-mpnet-base-v2")
-
-
-def detector_name() -> str:
-    return _chosen("KGVQA_DETECTOR", "facebook/detr-resnet-50")
-
-
-def tagger_name() -> str:
-    return _chosen("KGVQA_TAGGER", "google/siglip2-base-patch16-224")
-
-
-def _chosen(variable: str, default: str) -> str:
-    name = os.environ.get(variable) or default
-    return str(Path(name).resolve()) if Path(name).is_dir() else name
-
-
-def identity(name: str) -> str:
-    """A hub name stands for itself. A folder may be rewritten, so its files are stamped."""
-    if not Path(name).is_dir():
-        return name
-    files = sorted(path for path in Path(name).rglob("*") if path.is_file())
-    return f"{name}@{digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])}"
+_one_at_a_time = threading.Lock()
 
 
 def text_encoder(name: str, cache_texts: bool = True) -> TextEncoder:
-    cache = Cache(user_cache() / "text.sqlite", progress)
-    return TextEncoder(identity(name), lambda: _load_text_model(name), cache, cache_texts)
+    identity = model_names.identity(name)
+    cache = caches.shared("text", identity, progress)
+    return TextEncoder(identity, lambda: _load_text_model(name), cache, cache_texts)
 
 
 def glove_encoder(path: Path) -> GloveEncoder:
-    if not path.is_file():
-        raise UnavailableError(
-            f"The GloVe file {path} is not there. Put it back, or check --glove."
-        )
-    stamp = f"{path}@{path.stat().st_size}-{path.stat().st_mtime_ns}"
-    return GloveEncoder(stamp, lambda: open_bytes(path), Cache(user_cache() / "text.sqlite"))
+    identity = model_names.identity(str(path))
+    return GloveEncoder(identity, lambda: open_bytes(path), caches.shared("text", identity))
 
 
 def _load_text_model(name: str) -> SentenceTransformer:
@@ -139,15 +110,16 @@ def _load_tower(name: str, reader: Any, tower: Any) -> tuple[Any, Any]:
 
 
 def _load(load: Callable[..., T], name: str, variable: str, **options: Any) -> T:
+    from huggingface_hub import constants
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        try:
-            # Asking the hub about a model that is already here costs seconds, or hangs offline.
-            return load(name, local_files_only=True, **options)
-        except (OSError, ValueError):
+        with _one_at_a_time:
+            # The hub's client sends requests even for local files, unless it is told it is offline.
+            with suppress(OSError, ValueError), patch.object(constants, "HF_HUB_OFFLINE", True):
+                return load(name, local_files_only=True, **options)
             say(f"Downloading {name}")
             return load(name, **options)
     except (OSError, ValueError) as error:

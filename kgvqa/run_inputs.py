@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from ingest.detections import DetectedObject, Detections, Picture
-from kg.errors import KgvqaError
-from kgvqa import pretrained
+from kg.errors import KgvqaError, UnavailableError
+from kgvqa import model_names, pretrained
 from kgvqa.dataset import Dataset
 from kgvqa.tagging import Tagger
 from retrieval.text import Encoder, Floats, TextEncoder
@@ -35,25 +35,47 @@ class Inputs:
     """Its training pictures had no score and no box, so it would misread them."""
     glove: str | None = None
     """A file that takes the place of `reading_model`."""
+    local: dict[str, str]
+    """For each of those fields that names a file or a folder, the identity of its content."""
 
     @classmethod
     def chosen(cls, dataset: Dataset, sizes: AnyModelSettings, glove: Path | None = None) -> Self:
-        small, pictures = pretrained.text_model_name(), dataset.pictures
+        small, pictures = model_names.text_model(), dataset.pictures
         # A state machine is given concepts, which may come from anywhere.
         extractor = pictures.extractor if isinstance(sizes, ModelSettings) else None
         is_detailed = extractor or pictures.source == "pixels" or _has_detail(pictures.values())
         is_large = sizes.text_model == "large"
+        reading = model_names.large_text_model() if is_large else small
+        if glove and not glove.is_file():
+            raise KgvqaError(f"There is no GloVe file {glove}. Check the path.")
+        words = str(glove.resolve()) if glove else None
+        models = {"text_model": small, "reading_model": reading, "glove": words}
         return cls(
             text_model=small,
-            reading_model=pretrained.large_text_model_name() if is_large else small,
+            reading_model=reading,
             extractor=extractor,
             labels_only=not is_detailed,
-            glove=str(glove.resolve()) if glove else None,
+            glove=words,
+            local={
+                field: model_names.identity(name)
+                for field, name in models.items()
+                if name and model_names.is_local(name)
+            },
         )
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        stored: dict[str, Any] = run.origin["inputs"]
+        """A local model is looked for where it was, and then in the run's folder."""
+        stored: dict[str, Any] = {**run.origin["inputs"]}
+        for field, identity in stored["local"].items():
+            was, folder = stored[field], (run.folder or Path()).resolve()
+            places = was, str(folder / PureWindowsPath(was).name)
+            stored[field] = next((p for p in places if model_names.identity(p) == identity), None)
+            if stored[field] is None:
+                raise UnavailableError(
+                    f"This run was trained with {was}, which is not there or has changed. "
+                    f"Put a copy of it, as it was, in {folder}."
+                )
         return cls(**stored)
 
     def reading_encoder(self, text: TextEncoder) -> Encoder:

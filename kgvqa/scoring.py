@@ -127,7 +127,8 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         report["deviation"] = round(100 * stdev(top1), 2)
     for title, groups in by_group.items():
         report[title] = {name: _percent(groups[name]) for name in sorted(groups)}
-    evaluation = {name: report[name] for name in ("dataset", "split", "accuracy")} | {
+    evaluation = {name: report[name] for name in ("dataset", "accuracy")} | {
+        "split": report["split"] + " (stemmed)" * task.is_stemmed,
         "id": digest(report, rows),
         "run": Path(facts["run"]).name if "run" in facts else None,
         "report": report,

@@ -10,14 +10,13 @@ from ingest.photos import Photo, PhotoError
 from kg.errors import GraphReplacedError
 from kg.paths import spoken
 from kg.store import GraphInfo, GraphStore
-from kgvqa import pretrained, vision
+from kgvqa import caches, model_names, pretrained, vision
 from kgvqa.console import say
 from kgvqa.dataset import Dataset
 from kgvqa.queries import Request
 from kgvqa.tagging import Tagger
-from kgvqa.workspace import user_cache
 from retrieval import things
-from retrieval.cache import Cache, digest
+from retrieval.cache import digest
 
 MAX_OWN_THINGS = 5000
 
@@ -81,7 +80,7 @@ class Sight:
         return Tagger(set(map(spoken, common)), set(map(spoken, own[:MAX_OWN_THINGS])))
 
     def _common(self, info: GraphInfo) -> list[str]:
-        text = pretrained.text_encoder(pretrained.text_model_name())
+        text = pretrained.text_encoder(model_names.text_model())
 
         def choose(_: object) -> list[bytes]:
             with closing(self._store.open()) as graph:
@@ -89,7 +88,7 @@ class Sight:
                     raise GraphReplacedError
                 return [json.dumps(things.common_things(graph, text)).encode()]
 
-        [stored] = Cache(user_cache() / "words.sqlite").fill(
+        [stored] = caches.shared("words", text.identity).fill(
             [info.version],
             lambda version: digest(things.VERSION, version, text.identity),
             choose,

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from kgvqa import disk, listings
 from kgvqa.workspace import Workspace, user_cache
 
 
@@ -14,25 +15,10 @@ def describe(workspace: Workspace) -> dict[str, Any]:
         "cache": str(user_cache()),
         "store": store.place,
         "graph": asdict(graph) if graph else None,
-        **(_catalogued(workspace) if workspace.has_catalogue else {"datasets": [], "runs": []}),
+        "datasets": listings.datasets(workspace),
+        "runs": [
+            {key: run[key] for key in ("name", "dataset", "accuracy")}
+            for run in listings.runs(workspace)
+        ],
+        "disk": disk.usage(workspace),
     }
-
-
-def _catalogued(workspace: Workspace) -> dict[str, Any]:
-    import sqlalchemy as sa
-
-    from kgvqa.database import transaction
-    from kgvqa.schema import datasets, evaluations, runs
-
-    latest = sa.select(evaluations.c.run, evaluations.c.split, evaluations.c.accuracy)
-    with transaction(workspace) as connection:
-        scores = connection.execute(latest.order_by(evaluations.c.created)).all()
-        sets = connection.execute(sa.select(*(c for c in datasets.c if c.name != "created")))
-        trained = sa.select(runs.c.name, runs.c.dataset).order_by(runs.c.created)
-        return {
-            "datasets": [dict(row) for row in sets.mappings()],
-            "runs": [
-                {**run, "accuracy": {s.split: s.accuracy for s in scores if s.run == run["name"]}}
-                for run in connection.execute(trained).mappings()
-            ],
-        }

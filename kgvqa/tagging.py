@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from ingest.detections import DetectedObject, Picture
-from kgvqa import pretrained, vision
+from kgvqa import model_names, vision
 from retrieval.cache import digest
 from retrieval.text import Floats
 
@@ -26,7 +26,7 @@ _BEHIND_BEST, _OWN_BEHIND_BEST = 1.25, 3.0
 class Tagger:
     def __init__(self, common: Collection[str], own: Collection[str]) -> None:
         things = sorted({*common, *own})
-        model = pretrained.identity(pretrained.tagger_name())
+        model = model_names.identity(model_names.tagger())
         self.identity = digest(VERSION, model, things, sorted(own))
         self._is_own_T = np.isin(things, list(own))
         self._things = things

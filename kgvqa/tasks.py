@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 from ingest.datasets import fvqa, gqa, okvqa, own, visual7w, vqa2, vqacp2
 from ingest.datasets.records import Question, Reader
@@ -31,12 +32,29 @@ class Task:
     """Further figures, from the questions and the answers given."""
     overlaps: tuple[str, ...] = ()
     """The data sets that train on questions which this one is scored on."""
+    is_stemmed: bool = False
 
     def train_split(self, fold: Fold) -> str:
         return f"train{'' if fold is None else fold}"
 
     def test_split(self, fold: Fold) -> str:
         return f"{self.scored_split}{'' if fold is None else fold}"
+
+    def stemming(self) -> "Task":
+        """Scored after both sides are normalised and stemmed. That is never the official rule."""
+        import snowballstemmer
+
+        rule, stem_words = self.rule, snowballstemmer.stemmer("porter").stemWords
+
+        @cache
+        def stemmed(answer: str) -> str:
+            return " ".join(stem_words(rule.loosest(answer).split()))
+
+        def score(answer: str, references: Sequence[str]) -> float:
+            return rule.score(stemmed(answer), list(map(stemmed, references)))
+
+        name = f"{rule.name.removesuffix(', no stemming')}, but after Porter stemming"
+        return replace(self, rule=rule._replace(name=name, score=score), is_stemmed=True)
 
     def chosen_folds(self, choice: str | None) -> list[Fold]:
         """The folds that the text of `--fold` stands for."""

@@ -12,10 +12,9 @@ import numpy as np
 from ingest.detections import EXTRACTOR_SETTINGS, Picture
 from ingest.photos import Photo, PhotoError, Pixels, content_digest, open_photo
 from kg.errors import KgvqaError
-from kgvqa import pretrained
+from kgvqa import caches, model_names, pretrained
 from kgvqa.console import progress
-from kgvqa.workspace import user_cache
-from retrieval.cache import Cache, digest
+from retrieval.cache import digest
 from retrieval.text import Floats
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ _one_batch_at_a_time = threading.Lock()
 
 
 def extractor() -> str:
-    detector, tagger = map(pretrained.identity, _names())
+    detector, tagger = map(model_names.identity, _names())
     return f"{detector} and {tagger} ({EXTRACTOR_SETTINGS})"
 
 
@@ -45,7 +44,7 @@ def require_extractor(dataset: str, used: str | None) -> None:
 
 
 def _names() -> tuple[str, str]:
-    return pretrained.detector_name(), pretrained.tagger_name()
+    return model_names.detector(), model_names.tagger()
 
 
 @lru_cache(maxsize=1)
@@ -56,7 +55,7 @@ def _models(extractor: str) -> tuple["Detector", "PictureTower"]:
 
 @lru_cache(maxsize=1)
 def _word_tower(identity: str) -> "WordTower":
-    return pretrained.load_word_tower(pretrained.tagger_name())
+    return pretrained.load_word_tower(model_names.tagger())
 
 
 def _or_fault(read: Callable[[Photo], T], photo: Photo) -> T | PhotoError:
@@ -71,7 +70,7 @@ def look_at(photos: Sequence[Photo]) -> list[Picture | PhotoError]:
     name = extractor()
     contents = {photo: _or_fault(content_digest, photo) for photo in dict.fromkeys(photos)}
     readable = [photo for photo, content in contents.items() if isinstance(content, str)]
-    stored = Cache(user_cache() / "pictures.sqlite", progress).fill(
+    stored = caches.shared("pictures", name, progress).fill(
         readable,
         lambda photo: digest(name, contents[photo]),
         partial(_extracted, name),
@@ -109,8 +108,8 @@ def _extracted(name: str, photos: list[Photo]) -> list[bytes]:
 
 def word_vectors(texts: Sequence[str]) -> Floats:
     """A unit vector in the pictures' space for each of `texts` (not empty)."""
-    identity = pretrained.identity(pretrained.tagger_name())
-    rows = Cache(user_cache() / "words.sqlite", progress).fill(
+    identity = model_names.identity(model_names.tagger())
+    rows = caches.shared("words", identity, progress).fill(
         texts,
         lambda text: digest(identity, text),
         lambda missing: _word_tower(identity).encode(missing),
@@ -122,10 +121,10 @@ def word_vectors(texts: Sequence[str]) -> Floats:
 
 
 def detector_classes() -> list[str]:
-    name = pretrained.detector_name()
-    [listed] = Cache(user_cache() / "words.sqlite").fill(
-        [name],
-        lambda name: digest(pretrained.identity(name)),
+    name = model_names.detector()
+    [listed] = caches.shared("words", model_names.identity(name)).fill(
+        ["classes"],
+        digest,
         lambda _: ["\n".join(pretrained.load_detector_classes(name)).encode()],
         chunk=1,
         description="",

@@ -61,6 +61,18 @@ class Workspace:
         return self.home / f"features-{hashlib.sha256(database.encode()).hexdigest()[:8]}"
 
     @property
+    def features_lock(self) -> Path:
+        return self.features / ".lock"
+
+    @property
+    def prepared(self) -> Path:
+        return self.home / "prepared"
+
+    @property
+    def demo(self) -> Path:
+        return self.home / "demo"
+
+    @property
     def runs(self) -> Path:
         return self.home / "runs"
 

@@ -100,13 +100,17 @@ class Retriever:
         return [Retrieved.from_cache(each) for each in stored]
 
     def all_paths(self, queries: Sequence[Query]) -> Iterator[Retrieved]:
-        """The literal two-hop search, uncut and sorted by score."""
+        """The two-hop search, uncut and sorted by score.
+
+        One question gets the literal query. Several share the look-ups of its two halves, which
+        gives the same walks.
+        """
         for question, image, candidates in self.candidates(queries):
-            paths = []
-            if candidates and question:
-                scores = {path.concepts: path.score for path in candidates.walks()}
-                for concepts, edges in search.walks(self.graph, question, image):
-                    paths.append(GraphPath(concepts, edges, scores[concepts]))
+            paths = candidates.walks() if candidates and question else []
+            if candidates and question and len(queries) == 1:
+                scores = {path.concepts: path.score for path in paths}
+                walks = search.walks(self.graph, question, image)
+                paths = [GraphPath(concepts, edges, scores[concepts]) for concepts, edges in walks]
             paths.sort(key=lambda path: (-path.score, len(path.concepts), path.concepts))
             yield Retrieved(question, image, paths)
 

@@ -22,7 +22,7 @@ _MAX_TOKENS = 128
 _TOKENS_PER_BATCH = 2048
 _TOKENS_PER_PASS = 40
 _PIECES_PER_ENTRY = 1024
-_MAX_RECENT = 8192
+_MAX_RECENT, _MANY = 2**16, 1024
 
 
 class Encoder(Protocol):
@@ -53,9 +53,9 @@ class TextEncoder:
 
     def encode(self, texts: Sequence[str], description: str = "Encoding text") -> Floats:
         """One unit vector for each of `texts` (not empty)."""
-        if len(texts) > _MAX_RECENT // 8:
+        if len(texts) > _MAX_RECENT or (self.caches_texts and len(texts) > _MANY):
             return self._encode(texts, description).astype(np.float32)
-        # Questions about one picture share most of their labels, concepts and facts.
+        # Questions share most of their labels, concepts and facts.
         if len(self._recent) > len(self._known) + _MAX_RECENT:
             self._recent = dict(self._known)
         recent = self._recent

@@ -82,8 +82,10 @@ def singular(answer: str) -> str:
     text = " ".join(answer.lower().split())
     # Twice, because inflect turns "buses" into "bus" and "bus" into "bu".
     for _ in range(2):
-        if re.fullmatch(r"[^|]*[^\W\d_][^|]*", text):
-            text = _inflector().singular_noun(text) or text
+        is_word = re.fullmatch(r"[^|]*[^\W\d_][^|]*", text)
+        if not (is_word and (shorter := _inflector().singular_noun(text))):
+            break
+        text = shorter
     return text
 
 

@@ -69,6 +69,8 @@ class Run:
     aids: Mapping[str, bytes] = field(default_factory=dict)
     origin: dict[str, Any]
     """Whatever the caller needs to prepare inputs in the same way again."""
+    folder: Path | None = None
+    """Where it was loaded from."""
 
     def save(self, folder: Path) -> None:
         description = {
@@ -117,6 +119,7 @@ class Run:
                 calibration=Calibration(**description["calibration"]),
                 aids=load_aids(description["aids"], folder),
                 origin=description["origin"],
+                folder=folder,
             )
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise SuperVqaError(

@@ -11,7 +11,7 @@ from statistics import fmean
 
 import lightning
 import torch
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from supervqa.calibration import Calibration
 from supervqa.course import Course, Exam, Lesson
@@ -62,7 +62,7 @@ class Teacher:
     def finish(self, course: Callable[[], Course], folder: Path) -> None:
         """Train the run in `folder`, unless that has been done. The whole team calls this."""
         team = Team.joined()
-        with run_lock(folder) if team.leads else nullcontext():
+        with self._turn(folder) if team.leads else nullcontext():
             if team.gathered((folder / WEIGHTS).exists())[0]:
                 self._tell(f"{folder.name} is already trained.")
             else:
@@ -74,6 +74,13 @@ class Teacher:
                 for stage in (_SIBLING, _PRETRAINING):
                     shutil.rmtree(folder / stage, ignore_errors=True)
         team.gathered(None)
+
+    def _turn(self, folder: Path) -> AbstractContextManager[object]:
+        try:
+            return run_lock(folder).acquire(blocking=False)
+        except Timeout:
+            self.say(f"Waiting for another command, which is training {folder.name}.")
+            return run_lock(folder)
 
     def _taught(self, course: Course, folder: Path) -> Run:
         run = judge = self._fitted(course.settings, course.lesson, folder)

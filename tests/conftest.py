@@ -11,7 +11,7 @@ import pillow_heif
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kgvqa import pretrained
+from kgvqa import model_names, pretrained
 from kgvqa.workspace import Workspace
 from tests.neo4j_server import local_neo4j
 from tests.postgresql_server import local_postgresql
@@ -25,6 +25,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+SLOW_FILES = "test_real_data", "test_gqa", "test_faults", "test_package", "test_docs"
+
+
+def pytest_collection_modifyitems(items):
+    """They go first, so that both processes end at about the same time."""
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -99,7 +106,7 @@ def graph(store, tmp_path):
 
 @pytest.fixture(scope="session")
 def text_encoder(_away_from_the_users_files):
-    return pretrained.text_encoder(pretrained.text_model_name())
+    return pretrained.text_encoder(model_names.text_model())
 
 
 @pytest.fixture(scope="session")
@@ -115,18 +122,21 @@ def heic():
 
 @pytest.fixture
 def server(tmp_path):
-    """A web server on loopback for the files in `folder`. It lists what was asked of it."""
+    """A web server on loopback for the files in `folder`, and the raw `replies` by path."""
     folder = tmp_path / "served"
     folder.mkdir()
-    requests = []
+    requests, replies = [], {}
 
     class Handler(SimpleHTTPRequestHandler):
         def log_request(self, *arguments):
             requests.append(self.path)
 
+        def do_GET(self):
+            self.wfile.write(replies[self.path]) if self.path in replies else super().do_GET()
+
     handler = functools.partial(Handler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.05,), daemon=True).start()
         url = f"http://127.0.0.1:{http.server_port}"
-        yield SimpleNamespace(folder=folder, url=url, requests=requests)
+        yield SimpleNamespace(folder=folder, url=url, requests=requests, replies=replies)
         http.shutdown()

@@ -214,10 +214,39 @@ def write_vqa2(folder):
     return folder
 
 
-def write_gqa(folder):
-    """Each picture has two things on two others. Pictures 0 to 119 are for training."""
+def write_vqacp2(folder):
+    folder.mkdir(exist_ok=True)
+    for split, start in (("train", 0), ("test", 20)):
+        numbers = [n for n in range(32) if (20 <= n < 28) == bool(start)]
+        questions, annotations = vqa_records(numbers)
+        for question in questions:
+            question["coco_split"] = "train2014" if question["image_id"] < 24 else "val2014"
+        for part, records in (("questions", questions), ("annotations", annotations)):
+            (folder / f"vqacp_v2_{split}_{part}.json").write_text(json.dumps(records))
+
+
+def write_visual7w(folder, right=0):
+    """No test choice is a training answer."""
+    images, seen = [], []
+    for n in range(48):
+        split, labels = "train" if n < 40 else "test", (list(ASKED) * 2)[n % 4 :][:4]
+        choices = [f"{'A' if n < 40 else 'The'} {label}." for label in labels]
+        pair = {"qa_id": n, "type": ["what", "who"][n % 2], "question": "What is this?"}
+        pair |= {"answer": choices.pop(right), "multiple_choices": choices}
+        images.append({"filename": f"v7w_{n}.jpg", "split": split, "qa_pairs": [pair]})
+        seen.append({"image": f"v7w_{n}.jpg", "objects": [{"label": labels[0]}]})
+    folder.mkdir()
+    (folder / "dataset_v7w_telling.json").write_text(json.dumps({"images": images}))
+    write_lines(folder / "detections.jsonl", seen)
+    return folder
+
+
+def write_gqa(folder, pictures=140):
+    """Each picture has two things on two others. The last seventh of them are for val."""
+    folder.mkdir(exist_ok=True)
     chance = random.Random(0)
-    for split, numbers in (("train", range(120)), ("val", range(120, 140))):
+    cut = pictures * 6 // 7
+    for split, numbers in (("train", range(cut)), ("val", range(cut, pictures))):
         graphs, questions = {}, {}
         for number in numbers:
             names = chance.sample(["cat", "dog", "cup", "bed"], 4)

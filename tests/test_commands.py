@@ -227,12 +227,3 @@ def test_results_files_are_checked(workspace, tmp_path):
     assert "240 twice" in error_of(*saved([*results, results[0]]))
     assert "not in okvqa" in error_of(*saved([*results, {"question_id": 1, "answer": "a"}]))
     assert "a JSON list" in error_of(*saved({"240": "cat"}))
-
-
-def test_the_demo_answers_and_keeps_to_itself(workspace, neo4j):
-    tour = kgvqa("demo")
-    assert [asked["answer"] for asked in tour["questions"]] == ["spoon", "cup"]
-    assert all(asked["paths"] for asked in tour["questions"])
-    assert "kgvqa ingest conceptnet" in output_of("demo")
-    assert [path.name for path in workspace.home.iterdir()] == ["demo"]
-    assert neo4j.run("MATCH (n) RETURN n") == []

@@ -18,8 +18,9 @@ from tests.support import (
     results_of,
     vqa_records,
     write_dump,
-    write_lines,
+    write_visual7w,
     write_vqa2,
+    write_vqacp2,
 )
 
 TRAIN = "train", "--dataset", "vqa2", *TINY
@@ -100,34 +101,12 @@ def test_extra_questions_are_learnt_but_never_those_about_scored_pictures(vqa2, 
 
 
 def test_vqacp2_draws_on_both_folders_and_cannot_start_from_vqa2(vqa2):
-    for split, start in (("train", 0), ("test", 20)):
-        numbers = [n for n in range(32) if (20 <= n < 28) == bool(start)]
-        questions, annotations = vqa_records(numbers)
-        for question in questions:
-            question["coco_split"] = "train2014" if question["image_id"] < 24 else "val2014"
-        for part, records in (("questions", questions), ("annotations", annotations)):
-            (vqa2 / f"vqacp_v2_{split}_{part}.json").write_text(json.dumps(records))
+    write_vqacp2(vqa2)
     assert ingest("VQA-CP-v2", vqa2)["splits"] == {"test": 8, "train": 24}
     report = kgvqa("train", "--dataset", "vqacp2", *TINY)
     assert (report["accuracy"], report["split"]) == (100, "test")
     parent = kgvqa(*TRAIN)["run"]
     assert "would be scored on" in error_of("train", "--dataset", "vqacp2", "--init", parent)
-
-
-def write_visual7w(folder, right=0):
-    """No test choice is a training answer."""
-    images, seen = [], []
-    for n in range(48):
-        split, labels = "train" if n < 40 else "test", (list(ASKED) * 2)[n % 4 :][:4]
-        choices = [f"{'A' if n < 40 else 'The'} {label}." for label in labels]
-        pair = {"qa_id": n, "type": ["what", "who"][n % 2], "question": "What is this?"}
-        pair |= {"answer": choices.pop(right), "multiple_choices": choices}
-        images.append({"filename": f"v7w_{n}.jpg", "split": split, "qa_pairs": [pair]})
-        seen.append({"image": f"v7w_{n}.jpg", "objects": [{"label": labels[0]}]})
-    folder.mkdir()
-    (folder / "dataset_v7w_telling.json").write_text(json.dumps({"images": images}))
-    write_lines(folder / "detections.jsonl", seen)
-    return folder
 
 
 def test_the_order_of_choices_does_not_depend_on_the_answer(tmp_path):

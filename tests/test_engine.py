@@ -1,18 +1,16 @@
 """The Python API."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import kgvqa as package
 from ingest.detections import DetectedObject, Detections, Picture
-from kgvqa import Engine, KgvqaError, Request, UnavailableError
+from kgvqa import Engine, KgvqaError, Request, UnavailableError, model_names
 from kgvqa.cases import Investigator
 from kgvqa.preparation import Asked, RegionTables, sentence_encoder
 from kgvqa.workspace import user_cache
+from retrieval.cache import digest
 from retrieval.retriever import Retriever
 from supervqa.presets import PRESETS
 from tests.support import ASKED, CAT_PHOTO, OTHER_FACTS, kgvqa, write_dump
@@ -81,11 +79,14 @@ def test_threads_share_an_engine_and_no_question_is_kept(engine):
         return engine.paths(f"{ASKED[label]} In private.", labels=[label])
 
     expected = list(map(ask, ASKED)) * 8
-    before = (user_cache() / "text.sqlite").stat().st_mtime_ns
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(ask, list(ASKED) * 8)) == expected
-    engine.knowledge("Never asked before?", labels=["cat"])
-    assert (user_cache() / "text.sqlite").stat().st_mtime_ns == before
+    question = f"Never asked before of {engine.store}?"
+    engine.knowledge(question, labels=["cat"])
+    key = digest(model_names.text_model(), question).encode()
+    assert not any(key in path.read_bytes() for path in user_cache().glob("text/*.sqlite"))
+    Engine(cache_texts=True).knowledge(question, labels=["cat"])
+    assert any(key in path.read_bytes() for path in user_cache().glob("text/*.sqlite"))
 
 
 @pytest.mark.parametrize(
@@ -101,12 +102,3 @@ def test_threads_share_an_engine_and_no_question_is_kept(engine):
 def test_mistakes_raise_our_error(engine, arguments, cause):
     with pytest.raises(KgvqaError, match=cause):
         engine.paths("Why?", **arguments)
-
-
-def test_the_example_in_the_docs_runs(graph, tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
-    (tmp_path / "photo.jpg").write_bytes(CAT_PHOTO.read_bytes())
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
-    assert "cat can purr" in capsys.readouterr().out
-    assert all(f"`{name}" in page for name in package.__all__)

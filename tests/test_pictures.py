@@ -11,7 +11,7 @@ from transformers import AutoImageProcessor, SiglipVisionModel
 from ingest.detections import Detections, read_detections
 from ingest.photos import open_photo
 from kg.errors import KgvqaError
-from kgvqa import Engine, pretrained, vision
+from kgvqa import Engine, model_names, vision
 from kgvqa.cli.main import main
 from kgvqa.regions import regions_of
 from tests.support import (
@@ -37,7 +37,7 @@ def test_objects_and_features_are_right_and_cached_by_content(tmp_path, monkeypa
     x1, y1, x2, y2 = cup.detections.objects[labels.index("cup")].box
     assert x1 < 290 < x2 < 600 and y1 < 140 < y2 < 400
     whole, *regions = cup.feature_rows.astype(np.float32)
-    name = pretrained.tagger_name()
+    name = model_names.tagger()
     pixels = AutoImageProcessor.from_pretrained(name)(Image.open(CUP_PHOTO), return_tensors="pt")
     library = SiglipVisionModel.from_pretrained(name)(**pixels).pooler_output[0]
     assert torch.cosine_similarity(library, torch.tensor(whole), 0) > 0.99

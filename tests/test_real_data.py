@@ -53,6 +53,8 @@ def test_all_gives_the_oracles_walks(samples, tmp_path):
     ):
         walks = networkx_paths.walks(oracle, found["question_entities"], found["image_entities"])
         assert sorted(path["concepts"] for path in found["paths"]) == sorted(walks) != []
+    last = "--question", requests[-1]["question"], "--labels", ",".join(requests[-1]["labels"])
+    assert kgvqa("paths", *last, "--all") == found
 
 
 def test_a_graph_that_lacks_a_relation_loses_no_walk(samples, tmp_path):
@@ -96,7 +98,8 @@ def test_the_generated_dump_has_its_sizes_and_the_samples_skew(samples, tmp_path
     assert share_of_hubs(generated) == pytest.approx(share_of_hubs(sample), rel=0.1)
 
 
-def test_paths_for_a_photo(samples):
+def test_paths_for_a_photo(samples, monkeypatch):
+    monkeypatch.setattr("retrieval.things.MAX_THINGS", 400)  # each takes the word tower 50 ms
     photo = samples / "fvqa/new_dataset_release/images/COCO_val2014_000000000136.jpg"
     found = kgvqa("paths", "--question", "What is this animal known for?", "--image", photo)
     assert len(found["paths"]) == 10

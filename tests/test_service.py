@@ -3,7 +3,10 @@
 import json
 import re
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +21,10 @@ from tests.support import (
     Client,
     error_of,
     kgvqa,
+    output_of,
     serving,
     write_dump,
+    write_lines,
 )
 
 PURR = {"question": "Which animal can purr?", "labels": ["cat"]}
@@ -166,3 +171,41 @@ def test_it_does_not_start_where_it_should_not(workspace):
     assert "Set KGVQA_TOKEN" in error_of("serve", "--host", "0.0.0.0")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "another --host or --port" in error_of("serve", "--port", taken.getsockname()[1])
+
+
+def test_schemathesis_finds_no_fault(service, tmp_path):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,"
+    checks += "response_schema_conformance,unsupported_method"
+    options = "--checks", checks, "--max-examples", "12", "--generation-deterministic"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", *options]
+    result = subprocess.run(
+        [*command, f"{service.url}/openapi.json"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout
+
+
+ODD_QUESTIONS = [
+    "Can it \"purr\" or 'bark'?\\",
+    "purr'}) DETACH DELETE a // $names {x}",
+    "[bold red] purr [/nothing] <script>alert(1)</script> :cat: %s \x1b[2J",
+    "🐈‍⬛ purr? 🧑🏽‍🔬",
+    "猫は purr しますか? هل \u202eيمكن",
+    "Zxqv wbrtk?",
+    "???",
+]
+
+
+@pytest.mark.parametrize("question", ODD_QUESTIONS)
+def test_an_odd_question_stays_text_in_each_interface(service, engine, home, monkeypatch, question):
+    monkeypatch.setenv("KGVQA_HOME", str(home))
+    before, request = engine.health(), {"question": question, "labels": ["cat", question]}
+    answer = engine.ask(**request)
+
+    assert ("purr" in answer.question_entities) == ("purr" in question)
+    assert answer.objects[1].label == question
+    assert service.post("/ask", json=request).json() == answer.to_json()
+    batch = write_lines(home / "odd.jsonl", [request | {"id": question}])
+    assert kgvqa("ask", "--batch", batch) == {"id": question, **answer.to_json()}
+    shown = output_of("ask", "--batch", batch)
+    assert question[:8] in shown and "\x1b" not in shown
+    assert engine.health() == before

@@ -121,7 +121,7 @@ def test_a_killed_ingest_leaves_the_old_graph_and_the_next_one_finishes(graph, w
 
     def has_begun():
         if "Neo4j" not in graph.place:
-            return any(workspace.home.glob("graph/*.partial"))
+            return any(workspace.home.glob("graph/*-partial"))
         return old.query("MATCH ()-[x:usedfor]->() RETURN count(x)", {}).item() > 1000
 
     with subprocess.Popen([*KGVQA, "ingest", "conceptnet", dump]) as process:

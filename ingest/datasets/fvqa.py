@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ingest.datasets.records import Question, Reader, find_file
 from ingest.download import RemoteFile, download_zip
-from ingest.files import read_json, read_text
+from ingest.files import read_json, read_lines
 from kg.errors import KgvqaError
 
 ARCHIVE = RemoteFile(
@@ -34,7 +34,7 @@ def _read(folders: Sequence[Path]) -> list[Question]:
         lists = {
             s: find_file(folders, f"Name_Lists/{s}_list_{fold}.txt") for s in ("train", "test")
         }
-        images = {split: set(read_text(path).split()) for split, path in lists.items()}
+        images = {split: set("".join(read_lines(path)).split()) for split, path in lists.items()}
         if shared := images["train"] & images["test"]:
             raise KgvqaError(
                 f"{min(shared)} is in both {lists['train']} and {lists['test']}. "

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from ingest.datasets.records import Question, Reader
+from ingest.files import endings
 from ingest.photos import photos_in
 from ingest.tables import SUFFIXES, Layout, NoHeaderError, Row, read_table
 from kg.errors import KgvqaError
@@ -101,14 +102,14 @@ class _Photos:
         for path in photos_in(folder):
             name = PurePosixPath(path.relative_to(folder).as_posix())
             self._names.add(str(name))
-            for ending in chain(_endings(name), _endings(name.with_suffix(""))):
+            for ending in chain(endings(name), endings(name.with_suffix(""))):
                 self._by_ending[ending].add(str(name))
 
     def named(self, row: Row) -> str:
         written = PurePosixPath(row.cells["image"].replace("\\", "/"))
         if str(written) in self._names:
             return str(written)
-        for n, ending in enumerate(_endings(written)):
+        for n, ending in enumerate(endings(written)):
             # Folders may be left off the front only down to the whole of a path that is here.
             found = [f for f in self._by_ending.get(ending, ()) if not n or f.lower() == ending]
             if len(found) > 1:
@@ -119,10 +120,6 @@ class _Photos:
             if found:
                 return found[0]
         return str(written)
-
-
-def _endings(path: PurePosixPath) -> list[str]:
-    return ["/".join(path.parts[start:]).lower() for start in range(len(path.parts))]
 
 
 def _drawn(images: set[str]) -> dict[str, str]:

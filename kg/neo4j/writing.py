@@ -16,7 +16,7 @@ from kg.errors import UnavailableError
 from kg.neo4j import state
 from kg.neo4j.connection import Connection
 from kg.paths import NOTES
-from kg.progress import Progress
+from kg.progress import Progress, waiting_for
 from kg.tables import GraphTables
 
 T = TypeVar("T")
@@ -206,6 +206,7 @@ def _only_writer(connection: Connection, progress: Progress) -> Iterator[_Writer
     """Wait for other ingests. The lock is an open transaction, so it ends with a killed client."""
     connection.write(partial(_values, "MERGE (:KgvqaState {name: 'lock'})"))
     with connection.session() as session, closing(session.begin_transaction(timeout=0)) as lock:
-        lock.run("MATCH (s:KgvqaState {name: 'lock'}) SET s.held = true").consume()
+        with waiting_for(connection.place):
+            lock.run("MATCH (s:KgvqaState {name: 'lock'}) SET s.held = true").consume()
         with closing(_Writer(connection, lock, progress)) as writer:
             yield writer

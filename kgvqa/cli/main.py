@@ -37,10 +37,24 @@ def demo(workspace: Workspace, output: Output) -> None:
 @main.command()
 @workspace_command
 def status(workspace: Workspace, output: Output) -> None:
-    """Show the workspace's graph, data sets and runs."""
+    """Show the workspace's graph, data sets and runs, and what takes disk space."""
     from kgvqa.status import describe
 
     output.show(describe(workspace), views.status)
+
+
+@main.command()
+@click.option("--days", type=click.IntRange(min=0), default=30, help="Unused for so long is stale.")
+@click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
+@workspace_command
+def prune(workspace: Workspace, output: Output, days: int, dry_run: bool) -> None:
+    """Remove stale caches: those of a replaced graph or data set, and those long unused.
+
+    --days 0 removes every cache. Graphs, data sets, runs, downloads and models are never removed.
+    """
+    from kgvqa import disk
+
+    output.show(disk.prune(workspace, days, dry_run), views.pruned)
 
 
 for command in (

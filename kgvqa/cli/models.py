@@ -139,6 +139,7 @@ def prepare(workspace: Workspace, output: Output, plan: Plan, folder: Path | Non
 @click.option("--fold", metavar="N|all", help="FVQA's fold.  [default: the run's, or 0]")
 @split_option
 @click.option("--model", metavar="FILE.py:CLASS", help="The class of a run of your own model.")
+@click.option("--stem", is_flag=True, help="Stem both sides, in place of the official rule.")
 @workspace_command
 def evaluate(
     workspace: Workspace,
@@ -149,6 +150,7 @@ def evaluate(
     fold: str | None,
     split: str | None,
     model: str | None,
+    stem: bool,
 ) -> None:
     """Score a run, or anyone's results file.
 
@@ -156,7 +158,7 @@ def evaluate(
     """
     from kgvqa.tasks import task_named
 
-    task = task_named(dataset)
+    task = task_named(dataset).stemming() if stem else task_named(dataset)
     if predictions and not run:
         from kgvqa.scoring import score_file
 

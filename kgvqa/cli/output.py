@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -16,6 +17,7 @@ from supervqa.errors import SuperVqaError
 
 Result = dict[str, Any]
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +32,16 @@ class Output:
         from rich.console import Console
 
         console = Console(file=self.stream, markup=False, highlight=False, emoji=False)
-        console.print(view(result), soft_wrap=True)
+        console.print(view(_inert(result)), soft_wrap=True)
+
+
+def _inert(value: Any) -> Any:
+    """Without the control characters by which a user's text could steer the terminal."""
+    if isinstance(value, dict):
+        return {_inert(key): _inert(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_inert, value))
+    return _CONTROLS.sub("\ufffd", value) if isinstance(value, str) else value
 
 
 def _on_one_graph(work: Callable[[], None]) -> None:
@@ -55,7 +66,7 @@ def workspace_command(command: Callable[..., None]) -> Callable[..., None]:
             with redirect_stdout(sys.stderr):
                 _on_one_graph(lambda: command(Workspace.from_environment(), output, **options))
         except (KgvqaError, SuperVqaError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(_inert(str(error))) from error
         except BrokenPipeError:
             raise
         except OSError as error:

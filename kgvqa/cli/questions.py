@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kg.errors import KgvqaError
+from kg.progress import unwatched
 from kgvqa.cli import views
 from kgvqa.cli.output import FILE, Output, Result, workspace_command
 
@@ -84,14 +85,22 @@ def _show_each(
     requests: Request | list[Request],
     engine: Engine,
     work: Callable[[list[Request]], Iterator[Retrieved | Answer]],
-    show: Callable[[Result], None],
+    output: Output,
+    view: Callable[[Result], Any],
 ) -> None:
     """Of several requests, one whose photo cannot be read does not stop the others."""
+    from kgvqa.console import progress
+
     asked = requests if isinstance(requests, list) else [requests]
     faults = engine.unreadable(asked) if isinstance(requests, list) else {}
     results = work([request for n, request in enumerate(asked) if n not in faults])
-    for n, request in enumerate(asked):
-        show(request.reply({"error": faults[n]} if n in faults else next(results).to_json()))
+    # On a terminal, the results themselves show how far it has come.
+    watched = progress if len(asked) > 1 and not output.stream.isatty() else unwatched
+    with watched("Questions", len(asked)) as advance:
+        for n, request in enumerate(asked):
+            result = {"error": faults[n]} if n in faults else next(results).to_json()
+            output.show(request.reply(result), view)
+            advance(1)
     if faults:
         failed = f"{len(faults)} of {len(asked)} failed, and the rest are done:"
         raise KgvqaError("\n  ".join([failed, *dict.fromkeys(faults.values())]))
@@ -112,11 +121,10 @@ def paths(
     from kgvqa.engine import Engine
 
     def find(asked: list[Request]) -> Iterator[Retrieved]:
-        walks = (engine.all_paths(r.question, labels=r.labels, image=r.image) for r in asked)
-        return walks if uncut else engine.paths_batch(asked, k=count)
+        return engine.all_paths_batch(asked) if uncut else engine.paths_batch(asked, k=count)
 
     with Engine(workspace, cache_texts=True) as engine:
-        _show_each(requests, engine, find, functools.partial(output.show, view=views.paths))
+        _show_each(requests, engine, find, output, views.paths)
 
 
 @click.command()
@@ -139,7 +147,7 @@ def ask(
 
     with Engine(workspace, run=run, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
-        _show_each(requests, engine, answers, functools.partial(output.show, view=views.answer))
+        _show_each(requests, engine, answers, output, views.answer)
 
 
 @click.command()

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rich.console import Group
+from rich.filesize import decimal
 from rich.table import Column, Table
 from rich.text import Text
 from rich.tree import Tree
 
+from kg.paths import spoken
 from kgvqa.cli.output import Result
 
 
@@ -155,6 +157,8 @@ def status(result: Result) -> Table:
         run["name"] + "".join(f"  {split} {value:.2f}" for split, value in run["accuracy"].items())
         for run in result["runs"]
     )
+    largest = sorted(result["disk"].items(), key=lambda each: -each[1])
+    sizes = (f"{decimal(size):>9}  {spoken(name)}" for name, size in largest if size)
     return grid(
         ("Workspace", result["home"]),
         ("Cache", result["cache"]),
@@ -168,7 +172,14 @@ def status(result: Result) -> Table:
         ("Own facts", "\n".join(f"{name}: {n:,}" for name, n in files.items()) or "none"),
         ("Data sets", "\n".join(map(_dataset_line, result["datasets"])) or "none"),
         ("Runs", "\n".join(runs) or "none"),
+        ("Disk", "\n".join(sizes) or "nothing"),
     )
+
+
+def pruned(result: Result) -> Group:
+    verb = "Would free" if result["dry_run"] else "Freed"
+    rows = ((decimal(e["bytes"]), "{path}: {reason}".format(**e)) for e in result["removed"])
+    return Group(grid(*rows), f"{verb} {decimal(result['bytes'])}.")
 
 
 def demo(result: Result) -> Group:

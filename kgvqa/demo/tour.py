@@ -33,7 +33,7 @@ SMALL_MODEL = (
 
 
 def run_demo(users_workspace: Workspace) -> dict[str, Any]:
-    workspace = Workspace(users_workspace.home / "demo")
+    workspace = Workspace(users_workspace.demo)
     say(f"1/3 Loading the model-written starter graph into {workspace.home}")
     graph = starter_graph()
     if workspace.graph_store.info() != graph.info:

@@ -10,6 +10,7 @@ from torch import Tensor
 from ingest.detections import SceneGraph
 from kg.errors import KgvqaError
 from kg.files import made_once
+from kgvqa import caches
 from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset
 from kgvqa.ingestion import require_dataset
@@ -42,7 +43,7 @@ def parser_weights(workspace: Workspace, dataset: Dataset, text: TextEncoder) ->
             "Run `kgvqa ingest dataset gqa` with train_sceneGraphs.json."
         )
     folder = made_once(
-        workspace.cache / "parsers" / digest(parser.VERSION, text.identity, gold),
+        caches.entry(workspace.cache, "parsers", digest(parser.VERSION, text.identity, gold)),
         lambda folder: (folder / SCENE_PARSER).write_bytes(_learnt(training, scoring, text)),
     )
     return (folder / SCENE_PARSER).read_bytes()

@@ -53,7 +53,6 @@ def serve(
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
-        gc.unfreeze()  # or libraries report their frozen objects as leaks on the way out
 
 
 def _token() -> str | None:

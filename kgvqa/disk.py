@@ -1,0 +1,98 @@
+"""What takes disk space, and `kgvqa prune`, which removes only what can be computed again."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from kg.files import lock_of, staging_of
+from kgvqa import caches, listings, model_names
+from kgvqa.workspace import Workspace, user_cache
+
+_DAY = 86_400
+
+
+def usage(workspace: Workspace) -> dict[str, int]:
+    """Bytes, by what they hold. A feature store that a prepared folder links to counts once."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    home, seen = workspace.home, set[int]()
+    names = model_names.text_model, model_names.large_text_model
+    models = (name() for name in (*names, model_names.detector, model_names.tagger))
+    places = {
+        "graph": [home / "graph"],
+        "catalogue": [workspace.catalogue_file],
+        "features": list(home.glob("features*")),
+        "runs": [workspace.runs],
+        "prepared": [workspace.prepared],
+        "predictions": [workspace.predictions],
+        "downloads": [workspace.downloads],
+        "demo": [workspace.demo],
+        "workspace_cache": [workspace.cache],
+        "shared_cache": [user_cache() / kind for kind in caches.SHARED_KINDS],
+        "models": [Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}") for name in models],
+    }
+    return {name: sum(_size(path, seen) for path in paths) for name, paths in places.items()}
+
+
+def prune(workspace: Workspace, days: float, dry_run: bool) -> dict[str, Any]:
+    removed = []
+    for path, reason in _stale(workspace, days):
+        removed.append({"path": str(path), "bytes": _size(path, set()), "reason": reason})
+        if not dry_run:
+            _remove(path)
+    return {"removed": removed, "bytes": sum(e["bytes"] for e in removed), "dry_run": dry_run}
+
+
+def _stale(workspace: Workspace, days: float) -> Iterator[tuple[Path, str]]:
+    """Each is locked until the next is asked for. What another command has locked is skipped."""
+    own = list(caches.entries(workspace.cache, caches.WORKSPACE_KINDS))
+    # Asked second, so that the sources of every listed entry are known.
+    graphs = (each.graph_store.info() for each in {workspace, Workspace(workspace.home)})
+    current = {graph.version for graph in graphs if graph}
+    current |= {row["version"] for row in listings.datasets(workspace)}
+    for path, sources in [*own, *caches.entries(user_cache(), caches.SHARED_KINDS)]:
+        with suppress(Timeout, FileNotFoundError), FileLock(lock_of(path), blocking=False):
+            if staging_of(path).exists():
+                yield staging_of(path), "left by a stopped command"
+            idle_days = (time.time() - path.stat().st_mtime) / _DAY
+            if not sources <= current:
+                yield path, "its graph or data set was replaced"
+            elif idle_days >= days:
+                yield path, f"not used for {idle_days:.0f} days"
+    if workspace.features.exists():
+        with suppress(Timeout), FileLock(workspace.features_lock, blocking=False):
+            for path in unused_features(workspace):
+                yield path, "no data set refers to it"
+
+
+def unused_features(workspace: Workspace) -> list[Path]:
+    """The caller holds the folder's lock. No other catalogue has the same folder."""
+    stores = (row["feature_store"] for row in listings.datasets(workspace))
+    used = {store["file"] for store in stores if store}
+    files = workspace.features.glob("*")
+    return [path for path in files if path.suffix in (".f16", ".partial") and path.name not in used]
+
+
+def _remove(path: Path) -> None:
+    if path.is_file():
+        path.unlink()
+    else:
+        # Renamed first, or a folder that is half removed would pass as whole.
+        shutil.rmtree(path if path.name.startswith(".") else path.rename(staging_of(path)))
+
+
+def _size(path: Path, seen: set[int]) -> int:
+    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    total = 0
+    for file in [path] if path.is_file() else files:
+        with suppress(FileNotFoundError):
+            if (found := file.stat()).st_ino not in seen:
+                seen.add(found.st_ino)
+                total += found.st_size
+    return total

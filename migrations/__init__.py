@@ -1,1 +1,0 @@
-"""Versions of the stored formats: Alembic revisions of the catalogue, and the graph schema."""
