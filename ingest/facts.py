@@ -101,7 +101,7 @@ def _concept(text: str) -> str:
 
 @lru_cache(maxsize=2**12)
 def _relation(text: str) -> tuple[str, bool, str]:
-    if known := _KNOWN.get(_squashed(text)):
+    if known := _KNOWN.get(_squashed(printable(text))):
         return *known, ""
     return OTHER, False, spoken(concept_name(_HUMP.sub(" ", text.removeprefix("/r/"))))
 

@@ -247,6 +247,10 @@ def _table(file: Path, remedy: str) -> pl.DataFrame:
 def _write_database(folder: Path, tables: GraphTables, advance: Advance) -> None:
     import ladybug
 
+    # ladybug aborts the whole process if it cannot write its log.
+    needed = 12e6 + 2.5 * (tables.edges.estimated_size() + tables.concepts.estimated_size())
+    if shutil.disk_usage(folder).free < needed:
+        raise RuntimeError(f"it needs {needed / 1e6:,.0f} MB")
     with _database(folder, read_only=False) as database, ladybug.Connection(database) as connection:
         concept_table, relation_table = _SCHEMA.read_text().splitlines()
         connection.execute(concept_table)

@@ -1,6 +1,7 @@
 """The `kgvqa` process."""
 
 import atexit
+import io
 import os
 import sys
 from contextlib import suppress
@@ -9,6 +10,8 @@ from kgvqa.cli.main import main
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows has no arrows
     statuses: list[int] = []
 
     # Registered first, so it runs last. Python would spend two more seconds taking torch apart.

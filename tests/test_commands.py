@@ -11,6 +11,7 @@ from tests.support import (
     CAT_PHOTO,
     FACTS,
     TINY,
+    embedded,
     error_of,
     ingest,
     kgvqa,
@@ -58,9 +59,9 @@ def test_the_tree_shows_true_directions_and_no_markup(workspace, tmp_path):
     facts = [*FACTS, ("cat", "IsA", "[bold]pet:smile:")]
     kgvqa("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz", facts))
     tree = output_of("paths", "--question", "Is it in a zoo?", "--labels", "cat")
-    assert "zoo ←atlocation─ animal ←isa─ cat" in tree
-    assert "tail ─partof→ cat" in tree
-    assert "[bold]pet:smile: ←isa─ cat" in tree
+    assert "zoo <-atlocation- animal <-isa- cat" in tree
+    assert "tail -partof-> cat" in tree
+    assert "[bold]pet:smile: <-isa- cat" in tree
 
 
 def test_a_batch_gives_a_line_for_each_line(graph, tmp_path):
@@ -227,3 +228,12 @@ def test_results_files_are_checked(workspace, tmp_path):
     assert "240 twice" in error_of(*saved([*results, results[0]]))
     assert "not in okvqa" in error_of(*saved([*results, {"question_id": 1, "answer": "a"}]))
     assert "a JSON list" in error_of(*saved({"240": "cat"}))
+
+
+@embedded
+def test_a_pipe_without_unicode_gets_the_output(graph, tmp_path, monkeypatch):
+    (tmp_path / "own.csv").write_text("猫,is a,cat", encoding="utf-8")
+    kgvqa("ingest", "facts", tmp_path / "own.csv")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    command = [sys.executable, "-m", "kgvqa", "facts", "list", "own.csv"]
+    assert subprocess.check_output(command).startswith(b"? is a kind of cat")

@@ -38,7 +38,7 @@ from tests.support import (
 )
 
 WORDS = ["null", "NA", "nan", "007", "None", "true", "1e3", "N/A", "-", "#N/A", "inf", "=1+1"]
-words = st.sampled_from(WORDS) | st.from_regex(r"[a-zé猫]([a-z ,;\"'|]{0,6}[xyz])?", fullmatch=True)
+words = st.sampled_from(WORDS) | st.from_regex(r"[a-zé猫]( ?[a-z,;\"'|]){0,6}", fullmatch=True)
 
 
 def dataset_reader(name):
@@ -204,6 +204,13 @@ def test_words_stay_words_in_every_reader(clean, rows, separator, quoting, above
 
     content = lines([[{"question_id": a, "answer": b} for a, b in rows]])
     assert [result[:2] for result in read_as(clean, "results.json", content)] == rows
+
+
+@pytest.mark.parametrize("name", ["facts.csv", "table/questions.csv"])
+def test_odd_spaces_and_padding_change_nothing(clean, name):
+    content = (clean / name).read_bytes().replace(b"Who?", b"Who is a cat")
+    odd = content.replace(b" ", "\xa0".encode()).replace(b"a,pet", b"a\0,pet")
+    assert read_as(clean, name, odd.replace(b"cat\n", b"cat\0\n")) == read_as(clean, name, content)
 
 
 @pytest.mark.parametrize("name", [name for name in READERS if name != "features.tsv"])

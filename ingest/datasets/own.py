@@ -38,7 +38,7 @@ def _read(folders: Sequence[Path]) -> list[Question]:
     sides: dict[str, str] = {}
     for row in _rows(folder):
         image, split = photos.named(row), row.cells["split"]
-        asked[image, row.cells["question"]].append(row)
+        asked[image, _spaced(row.cells["question"])].append(row)
         if split and (side := _SPLITS.get(split.lower())) is None:
             raise KgvqaError(f"{row.place}: the split is {split!r}. Write train or test.")
         if split and sides.setdefault(image, side or "") != side:
@@ -52,7 +52,7 @@ def _read(folders: Sequence[Path]) -> list[Question]:
     sides = sides or _drawn(images)
     questions: dict[str, Question] = {}
     for number, ((image, text), rows) in enumerate(asked.items(), 1):
-        first, answers = rows[0].cells, [row.cells["answer"] for row in rows]
+        first, answers = rows[0].cells, [_spaced(row.cells["answer"]) for row in rows]
         if (key := first["id"] or str(number)) in questions:
             raise KgvqaError(f"{rows[0].place}: another question has the id {key}. Change one.")
         questions[key] = Question(
@@ -65,6 +65,10 @@ def _read(folders: Sequence[Path]) -> list[Question]:
             splits=[sides[image]],
         )
     return list(questions.values())
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.replace("\0", " ").split())
 
 
 def _rows(folder: Path) -> Iterator[Row]:

@@ -75,7 +75,7 @@ def dataset(result: Result) -> Group:
 def _chain(path: Result) -> Text:
     line = Text(path["concepts"][0])
     for edge, concept in zip(path["edges"], path["concepts"][1:], strict=True):
-        arrow = " ─{}→ " if edge["tail"] == concept else " ←{}─ "
+        arrow = " -{}-> " if edge["tail"] == concept else " <-{}- "
         line.append(arrow.format(edge.get("wording", edge["relation"])), "cyan").append(concept)
     return line.append(f"  {path['score']:.2f}{_credit(path['edges'])}", "dim")
 
