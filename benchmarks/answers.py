@@ -88,11 +88,10 @@ def main(run=None):
     tested = answer_data.questions_of("fvqa", "test0")
     asked = tested if run else answer_data.questions_of("fvqa")
     tagger = Sight(answer_data.WORKSPACE.graph_store).tagger
-    judge = (
-        RunJudge(Run.load(Path(run)), answer_data.TEXT, None, tagger)
-        if run
-        else EvidenceJudge(tagger)
-    )
+    judge = EvidenceJudge(tagger)
+    if run:
+        loaded = Run.load(Path(run))
+        judge = RunJudge(loaded, loaded.settings.model, answer_data.TEXT, None, tagger)
     figures = {
         "detections": scores(asked, judge),
         "labels": scores([(q, answer_data.labels_only(picture)) for q, picture in asked], judge),

@@ -20,12 +20,12 @@ import numpy as np
 import psutil
 
 from benchmarks import common
-from kgvqa.pretrained import text_model_name
+from kgvqa import model_names
 
 SINGLES, CLIENTS, LOAD_SECONDS, COLD_ROUNDS = 2000, 32, 60, 5
 LOAD_MODELS = f"""import spacy
 from sentence_transformers import SentenceTransformer
-SentenceTransformer({text_model_name()!r}, local_files_only=True)"""
+SentenceTransformer({model_names.text_model()!r}, local_files_only=True)"""
 
 
 @contextmanager

@@ -95,13 +95,22 @@ class Trial:
         self.arguments = arguments_of(job, folder, self.workspace.home)
         shutil.copytree(self.workspace.home, folder / "before")
         self.before = stored(self.workspace)
+        self.report, self.after = kgvqa(*self.arguments), stored(self.workspace)
+        assert self.before != self.after
+        # Timed at its second run, when the shared caches are as warm as they will be in the trials.
+        self._restore()
         command, since = Command(self.arguments).after(0), time.time()
         assert command.outcome()[0] == 0
         self.seconds = time.time() - since
         files = (path.stat() for path in self.workspace.home.rglob("*") if path.is_file())
         self.bytes = sum(each.st_size for each in files if each.st_mtime > since)
-        self.after, self.report = stored(self.workspace), kgvqa(*self.arguments)
-        assert self.before != self.after
+
+    def _restore(self):
+        shutil.rmtree(self.workspace.home)
+        shutil.copytree(self._folder / "before", self.workspace.home)
+        if self.workspace.neo4j:
+            self.workspace.graph_store.change_own_facts(lambda facts: facts.clear())
+            self._load_graph()
 
     def _load_graph(self):
         kgvqa("ingest", "conceptnet", write_dump(self._folder / "dump.csv.gz"))
@@ -111,11 +120,7 @@ class Trial:
     def shares(self, count=MOMENTS):
         """A random share from each of `count` equal parts, with the old state put back for each."""
         for part in range(count):
-            shutil.rmtree(self.workspace.home)
-            shutil.copytree(self._folder / "before", self.workspace.home)
-            if self.workspace.neo4j:
-                self.workspace.graph_store.change_own_facts(lambda facts: facts.clear())
-                self._load_graph()
+            self._restore()
             yield (part + self.chance.random()) / count
 
     def check(self):
