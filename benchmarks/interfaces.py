@@ -139,6 +139,7 @@ def python_calls():
         for name in ("paths", "all_paths", "knowledge", "ask")
     } | {
         "`paths_batch`, 500": lambda: list(engine.paths_batch(batch)),
+        "`all_paths_batch`, 10": lambda: list(engine.all_paths_batch(batch[: len(batch) // 50])),
         "`knowledge_batch`, 500": lambda: engine.knowledge_batch(batch),
         "`ask_batch`, 500": lambda: list(engine.ask_batch(batch)),
         "`look`": lambda: engine.look(Path("photo.jpg").read_bytes() + b"\0"),
