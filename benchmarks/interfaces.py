@@ -24,13 +24,14 @@ from benchmarks.common import KGVQA, timed
 SCALES = 1, 10
 FACTS, BATCH, PHOTOS, QUESTIONS, EDGES_TO_PRETRAIN = 100_000, 500, 10, 1400, 1000
 QUESTION, LABELS = "What is this used for?", ["umbrella", "person"]
+LINKED = "What keeps a man dry in the rain?"
 ONE = f"-q '{QUESTION}' --labels {','.join(LABELS)}"
 PHOTO = f"-q '{QUESTION}' --image"
 SHORT = "--dataset own --set epochs=1 --set text_model=small --set calibrate=false"
 COMMANDS = {
     "`ingest conceptnet`, 618,000 edges": "ingest conceptnet dump.csv.gz",
     "`paths`": f"paths {ONE}",
-    "`paths --all`": f"paths {ONE} --all",
+    "`paths --all`": f"paths -q '{LINKED}' --labels {','.join(LABELS)} --all",
     "`paths --batch`, 500": "paths --batch batch.jsonl",
     "`paths --batch --all`, 10": "paths --batch few.jsonl --all",
     "`ask`": f"ask {ONE}",
@@ -136,8 +137,9 @@ def python_calls():
     settings = {"epochs": 1, "text_model": "small", "calibrate": False, "seed": 1}
     calls = {
         f"`{name}`": partial(getattr(engine, name), QUESTION, labels=LABELS)
-        for name in ("paths", "all_paths", "knowledge", "ask")
+        for name in ("paths", "knowledge", "ask")
     } | {
+        "`all_paths`": lambda: engine.all_paths(LINKED, labels=LABELS),
         "`paths_batch`, 500": lambda: list(engine.paths_batch(batch)),
         "`all_paths_batch`, 10": lambda: list(engine.all_paths_batch(batch[: len(batch) // 50])),
         "`knowledge_batch`, 500": lambda: engine.knowledge_batch(batch),
