@@ -16,7 +16,8 @@ from kg.tables import RELATION_TYPE
 
 def edges_around(graph: Graph, names: Collection[str]) -> pl.DataFrame:
     """`Graph.edges_around`, by concept and neighbour, with the edge to cite for a pair first."""
-    return _heaviest_first(graph.edges_around(sorted(names)), ["concept_id", "neighbour_id"], [""])
+    rows = graph.edges_around(sorted(names))
+    return _heaviest_first(rows, ["concept_id", "neighbour_id"], {"": pl.col("forward")})
 
 
 def all_facts(graph: Graph) -> pl.DataFrame:
@@ -76,7 +77,9 @@ def walks(
         pl.col("weight1", "weight2").cast(pl.Float64),
     )
     concepts = ["start", "middle", "end"]
-    rows = _heaviest_first(rows, concepts, ["1", "2"]).unique(concepts, keep="first")
+    # The last hop is seen from the image entity, as it is in `edges_around`.
+    outward = {"1": pl.col("forward1") ^ pl.col("middle").is_null(), "2": ~pl.col("forward2")}
+    rows = _heaviest_first(rows, concepts, outward).unique(concepts, keep="first")
     for row in rows.iter_rows(named=True):
         names = tuple(row[column] for column in concepts if row[column] is not None)
         edges = (
@@ -91,10 +94,13 @@ def walks(
         yield names, tuple(edges)
 
 
-def _heaviest_first(rows: pl.DataFrame, groups: list[str], hops: list[str]) -> pl.DataFrame:
+def _heaviest_first(
+    rows: pl.DataFrame, groups: list[str], hops: dict[str, pl.Expr]
+) -> pl.DataFrame:
+    """`hops` has each hop's suffix, and whether its edge has the direction that wins a tie."""
     order = [pl.col(group) for group in groups]
-    for hop in hops:
-        order += [-pl.col(f"weight{hop}"), pl.col(f"relation{hop}"), ~pl.col(f"forward{hop}")]
+    for hop, wins in hops.items():
+        order += [-pl.col(f"weight{hop}"), pl.col(f"relation{hop}"), ~wins]
         if f"file{hop}" in rows.columns:
             order += [pl.col(f"file{hop}") == "", pl.col(f"wording{hop}")]
     return rows.sort(order)

@@ -156,3 +156,12 @@ def test_text_vectors_are_those_of_sentence_transformers(text_encoder):
     texts = ["cat is a kind of animal", "cup", "What is this, 007?", "cup"]
     expected = SentenceTransformer(text_encoder.identity).encode(texts, normalize_embeddings=True)
     assert (text_encoder.encode(texts) * expected).sum(1) == pytest.approx(1, abs=2e-3)
+
+
+def test_both_searches_cite_the_same_of_two_opposite_edges(retriever_of):
+    pairs = ("cat", "pet"), ("pet", "dog"), ("cat", "dog")
+    facts = [(a, "RelatedTo", b, 1.0) for pair in pairs for a, b in (pair, pair[::-1])]
+    retriever, query = retriever_of(facts), Query("dog", ("cat",))
+    [literal] = retriever.all_paths([query])
+    assert [path.edges[-1].head for path in literal.paths] == ["cat", "cat"]
+    assert list(retriever.all_paths([query, query])) == [literal, literal]
