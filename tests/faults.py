@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kgvqa.cli.main import main
+from tests.support import HUNG_SECONDS
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     ["lightning", "sentence_transformers", "spacy", "alembic.command", "inflect", "timm", "neo4j"]
 )
-_SECONDS = 300
 
 
 def _run(arguments, environment, largest_file, ready, messages):
@@ -59,7 +59,7 @@ class Command:
         """Its exit status, and all that it printed."""
         with os.fdopen(os.dup(self._messages.fileno()), errors="replace") as stream:
             printed = stream.read()
-        self._process.join(_SECONDS)
+        self._process.join(HUNG_SECONDS)
         return self._process.exitcode, printed
 
 

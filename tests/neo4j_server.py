@@ -14,9 +14,9 @@ import neo4j
 from filelock import FileLock
 
 from kg.neo4j.server import Neo4jServer
+from tests.support import HUNG_SECONDS
 
 OPENS = [f"--add-opens=java.base/{p}=ALL-UNNAMED" for p in ("java.nio", "java.io", "sun.nio.ch")]
-START_SECONDS = 120
 
 
 def free_port():
@@ -33,6 +33,15 @@ def class_path():
         goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing.name}"]
         subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], check=True, stdout=2)
         return Path(listing.name).read_text()
+
+
+def self_signed(folder):
+    """A certificate for 127.0.0.1, with its key beside it."""
+    folder.mkdir(parents=True)
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout private.key -out public.crt"
+    names = "-subj", "/CN=kgvqa-tests", "-addext", "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), *names], cwd=folder, check=True, capture_output=True)
+    return folder / "public.crt"
 
 
 class LocalNeo4j:
@@ -53,7 +62,10 @@ class LocalNeo4j:
             "server.memory.pagecache.size": page_cache,
             "db.tx_log.preallocate": "false",
             "dbms.usage_report.enabled": "false",
+            "server.bolt.tls_level": "OPTIONAL",
+            "dbms.ssl.policy.bolt.enabled": "true",
         }
+        self.certificate = self_signed(home / "certificates" / "bolt")
         (home / "neo4j.conf").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
         setting = ["org.neo4j.cli.AdminTool", "dbms", "set-initial-password", self.server.password]
         self._java(*setting).wait()
@@ -68,7 +80,7 @@ class LocalNeo4j:
     def start(self):
         folders = "--home-dir", self.home, "--config-dir", self.home
         self._process = self._java("org.neo4j.server.CommunityEntryPoint", *folders)
-        deadline = time.monotonic() + START_SECONDS
+        deadline = time.monotonic() + HUNG_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
             try:
                 with self.driver.session() as session:

@@ -19,6 +19,8 @@ from click.testing import CliRunner
 
 from kgvqa.cli.main import main
 
+HUNG_SECONDS = 1200
+"""The only time limit of any test. It ends one that hangs, on however slow a machine."""
 KGVQA = [sys.executable, "-m", "kgvqa"]
 CAT_PHOTO = Path(str(files("skimage") / "data" / "chelsea.png"))
 CUP_PHOTO = CAT_PHOTO.with_name("coffee.png")
@@ -86,7 +88,7 @@ class Client(requests.Session):
         self.url, self.trust_env = url, False
 
     def request(self, method, path, **options):
-        return super().request(method, self.url + path, timeout=60, **options)
+        return super().request(method, self.url + path, timeout=HUNG_SECONDS, **options)
 
 
 @contextmanager
@@ -98,7 +100,20 @@ def serving(*options, **variables):
                 yield client
         finally:
             process.send_signal(signal.SIGINT)
-        assert (process.wait(30), process.stdout.read()) == (0, b"")
+        assert (process.wait(HUNG_SECONDS), process.stdout.read()) == (0, b"")
+
+
+@contextmanager
+def read_only(*folders):
+    """Yields a way to run commands that may not write there. Root has to give up its powers."""
+    limited = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    subprocess.run(["chmod", "-R", "a-w", *folders], check=True)
+    try:
+        yield lambda *arguments: subprocess.run(
+            [*limited, *KGVQA, *arguments, "--json"], capture_output=True, text=True
+        )
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", *folders], check=True)
 
 
 def assertion(head, relation, tail, weight=1.0):

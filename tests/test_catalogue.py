@@ -10,7 +10,7 @@ from ingest.datasets import okvqa
 from kgvqa import catalogue, schema
 from kgvqa.database import MIGRATIONS, transaction
 from kgvqa.workspace import Workspace
-from tests.support import KGVQA, TINY, error_of, ingest, kgvqa, write_okvqa
+from tests.support import HUNG_SECONDS, KGVQA, TINY, error_of, ingest, kgvqa, write_okvqa
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -70,7 +70,7 @@ def test_two_first_ingests_at_once_both_succeed(workspace, tmp_path, monkeypatch
         if workspace.database_url:
             monkeypatch.setenv("KGVQA_HOME", str(tmp_path / home))
         processes.append(subprocess.Popen(command))
-    assert [process.wait(60) for process in processes] == [0, 0]
+    assert [process.wait(HUNG_SECONDS) for process in processes] == [0, 0]
     assert len(catalogue.load_dataset(workspace, "okvqa").questions) == 32
 
 

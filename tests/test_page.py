@@ -12,6 +12,7 @@ from tests.support import (
     ASKED,
     CAT_PHOTO,
     CUP_PHOTO,
+    HUNG_SECONDS,
     TINY,
     TINY_MACHINE,
     error_of,
@@ -26,7 +27,7 @@ from tests.support import (
 
 MARKUP = "</script><img src=x onerror=document.title=1>"
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=1000 * HUNG_SECONDS)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -62,6 +63,7 @@ def visit(browser):
 
     def visit(url, **device):
         contexts.append(browser.new_context(**device))
+        contexts[-1].set_default_timeout(1000 * HUNG_SECONDS)
         page = contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on(

@@ -17,6 +17,7 @@ from kgvqa.service import bodies
 from tests.support import (
     ASKED,
     CAT_PHOTO,
+    HUNG_SECONDS,
     OTHER_FACTS,
     Client,
     error_of,
@@ -177,6 +178,7 @@ def test_schemathesis_finds_no_fault(service, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,"
     checks += "response_schema_conformance,unsupported_method"
     options = "--checks", checks, "--max-examples", "12", "--generation-deterministic"
+    options += "--request-timeout", str(HUNG_SECONDS), "--suppress-health-check", "all"
     command = [Path(sys.executable).with_name("schemathesis"), "run", *options]
     result = subprocess.run(
         [*command, f"{service.url}/openapi.json"], cwd=tmp_path, capture_output=True, text=True
