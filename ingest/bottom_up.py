@@ -13,7 +13,7 @@ import pybase64
 from numpy.typing import NDArray
 
 from ingest.detections import DetectedObject, Detections
-from ingest.files import open_bytes, read_lines
+from ingest.files import folded, open_bytes, read_lines
 from kg.errors import KgvqaError
 
 MAX_BOXES = 1000
@@ -38,7 +38,7 @@ class Regions(NamedTuple):
 
 def _key(image: str) -> str:
     """A row may name a picture by its file, or by its number in COCO or Visual Genome."""
-    stem = re.sub(r"\.[a-z]+$", "", PureWindowsPath(image.lower()).name)
+    stem = re.sub(r"\.[a-z]+$", "", PureWindowsPath(folded(image)).name)
     return number[1] if (number := _NUMBERED.fullmatch(stem)) else stem
 
 

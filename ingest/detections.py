@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from ingest.files import endings, read_json_lines
+from ingest.files import endings, folded, read_json_lines
 from kg.errors import KgvqaError
 
 CONFIDENT_OBJECT = 0.5
@@ -128,7 +128,7 @@ class _Line(Detections):
 
 def read_detections(path: Path, images: Collection[str]) -> Iterator[tuple[str, Detections]]:
     """Those of `images` that the file describes. Case and outer folders are ignored."""
-    wanted = {name.lower(): name for name in images}
+    wanted = {folded(name): name for name in images}
     hashes: dict[str, int] = {}
     for line in read_json_lines(path, _Line, _LAYOUT, MAX_FILE_BYTES):
         if name := next(filter(None, map(wanted.get, endings(PureWindowsPath(line.image)))), None):

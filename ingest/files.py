@@ -1,14 +1,21 @@
 """Users' files, plain or compressed, read so that every fault names the file."""
 
 import io
+import json
+import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from codecs import BOM_UTF8
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path, PurePath
 from types import UnionType
-from typing import Any, BinaryIO, TypeVar, overload
+from typing import Any, BinaryIO, NamedTuple, TextIO, TypeVar, overload
 
+import chardet
+import ijson
 import msgspec
 from pydantic import TypeAdapter, ValidationError
 from xopen import xopen
@@ -27,6 +34,8 @@ _BLOCK_BYTES = 2**24
 _MAX_EMPTY_LINES = 2_100_000
 _ROOM_FOR_TITLES = 100
 _FILLED = re.compile(r"[^\s,;|\"]")
+_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
+_ARRAY_START, _BETWEEN_ENTRIES = re.compile(r"\s*\[\s*[{\]]"), re.compile(r"[\s,]*")
 
 
 @contextmanager
@@ -36,9 +45,10 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
             yield stream
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise KgvqaError(f"{path} cannot be opened: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
+    except UnicodeError as error:
         raise KgvqaError(
-            f"{path} is not UTF-8 text. Save it as UTF-8, which Excel calls CSV UTF-8."
+            f"{path} is not UTF-8, UTF-16 or Windows-1252 text. "
+            "Save it as UTF-8, which Excel calls CSV UTF-8."
         ) from error
     except KgvqaError:
         raise
@@ -52,6 +62,15 @@ def _too_large(path: Path, limit: int) -> KgvqaError:
     return KgvqaError(f"{path} holds more than {limit >> 20:,} MiB of text. Use a smaller file.")
 
 
+def too_many_rows(path: Path) -> KgvqaError:
+    return KgvqaError(f"{path} has more than {MAX_LINES:,} rows. Split it.")
+
+
+def _encoding(start: bytes) -> str:
+    name = chardet.detect(start, include_encodings=_ENCODINGS, max_bytes=_BLOCK_BYTES)["encoding"]
+    return "utf-8-sig" if name is None or name in ("ascii", "utf-8") else name
+
+
 def _read_text(path: Path, limit: int) -> str:
     content = bytearray()
     with open_bytes(path) as stream:
@@ -60,28 +79,68 @@ def _read_text(path: Path, limit: int) -> str:
             content += block
             if max(stored, len(content)) > limit:
                 raise _too_large(path, limit)
-        return content.decode("utf-8-sig")
+        return content.decode(_encoding(bytes(content[:_BLOCK_BYTES])))
 
 
-def read_lines(path: Path, limit: int = MAX_TEXT_BYTES) -> list[str]:
-    """With their endings. All are read first, so that too many are refused before any is parsed."""
-    lines: list[str] = []
+class Records(NamedTuple):
+    """A file's lines with their endings, or the entries of a JSON array of objects."""
+
+    unit: str
+    texts: list[str]
+
+    def placed(self) -> Iterator[tuple[str, str]]:
+        """Those that are not blank, each after its place."""
+        numbered = enumerate(map(str.strip, self.texts), 1)
+        return ((f"{self.unit} {number}", text) for number, text in numbered if text)
+
+
+def read_records(path: Path, limit: int = MAX_TEXT_BYTES) -> Records:
+    """All are read first, so that too many are refused before any is parsed."""
     size = filled = 0
     with open_bytes(path) as stream:
-        text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
-        for line in iter(partial(text.readline, MAX_LINE_CHARACTERS + 1), ""):
-            lines.append(line)
-            size += len(line)
-            filled += _FILLED.search(line) is not None
-            if len(line) > MAX_LINE_CHARACTERS:
+        buffered = io.BufferedReader(stream, _BLOCK_BYTES)  # type: ignore[type-var]
+        encoding = _encoding(start := buffered.peek())
+        text = io.TextIOWrapper(buffered, encoding, newline="")
+        is_array = _ARRAY_START.match(start[:1000].decode(encoding, "ignore"))
+        unit, texts = records = Records(f"{path}, {'entry' if is_array else 'line'}", [])
+        lines = iter(partial(text.readline, MAX_LINE_CHARACTERS + 1), "")
+        for each in _array_entries(path, text) if is_array else lines:
+            texts.append(each)
+            size += len(each)
+            filled += _FILLED.search(each) is not None
+            if len(each) > MAX_LINE_CHARACTERS:
                 raise KgvqaError(
-                    f"{path}, line {len(lines)} is longer than 1 MiB. Put each record on a line."
+                    f"{unit} {len(texts)} is longer than 1 MiB. Put each record on a line."
                 )
             if size > limit:
                 raise _too_large(path, limit)
-            if filled > MAX_LINES + _ROOM_FOR_TITLES or len(lines) - filled > _MAX_EMPTY_LINES:
-                raise KgvqaError(f"{path} has more than {MAX_LINES:,} rows. Split it.")
-    return lines
+            if filled > MAX_LINES + _ROOM_FOR_TITLES or len(texts) - filled > _MAX_EMPTY_LINES:
+                raise too_many_rows(path)
+    return records
+
+
+def _array_entries(path: Path, text: TextIO) -> Iterator[str]:
+    """Each one's own text, so that it is read exactly as it would be on a line."""
+    window, decoder = text.read(2 * MAX_LINE_CHARACTERS), json.JSONDecoder()
+    end = window.index("[") + 1
+    for number in count(1):
+        if end > MAX_LINE_CHARACTERS:
+            window, end = window[end:] + text.read(end), 0
+        start = next(_BETWEEN_ENTRIES.finditer(window, end)).end()
+        if window.startswith("]", start) and not window[start + 1 :].strip():
+            return
+        try:
+            end = decoder.raw_decode(window, start)[1]
+        except (ValueError, RecursionError) as error:
+            raise KgvqaError(
+                f"{path}, entry {number} is not whole JSON of under 1 MiB. Mend it, or the end of "
+                "the array."
+            ) from error
+        yield window[start:end]
+
+
+def read_lines(path: Path) -> list[str]:
+    return read_records(path).texts
 
 
 @overload
@@ -96,17 +155,31 @@ def read_json(path: Path, shape: Any, layout: str, limit: int = MAX_JSON_BYTES) 
         raise KgvqaError(f"{path}: {error}. Expected {layout}.") from error
 
 
+def read_json_members(
+    path: Path, keys: Container[str], shape: type[T], layout: str
+) -> Iterator[tuple[str, T]]:
+    """Some members of an object that is too large to be held in memory."""
+    with open_bytes(path) as stream:
+        buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+        buffered.read(len(BOM_UTF8) * buffered.peek().startswith(BOM_UTF8))
+        try:
+            for key, value in ijson.kvitems(buffered, "", use_float=True):
+                if key in keys:
+                    yield key, msgspec.convert(value, shape)
+        except (ijson.JSONError, msgspec.ValidationError) as error:
+            cause = str(error).splitlines()[0].rstrip(".")
+            raise KgvqaError(f"{path}: {cause}. Expected {layout}.") from error
+
+
 def read_json_lines(
     path: Path, shape: type[T], layout: str, limit: int = MAX_TEXT_BYTES
 ) -> Iterator[T]:
     adapter = TypeAdapter(shape)
-    for number, line in enumerate(read_lines(path, limit), 1):
+    for place, text in read_records(path, limit).placed():
         try:
-            if line.strip():
-                yield adapter.validate_json(line.strip())
+            yield adapter.validate_json(text)
         except ValidationError as error:
-            fault = first_fault(error)
-            raise KgvqaError(f"{path}, line {number}: {fault}. Expected {layout}.") from error
+            raise KgvqaError(f"{place}: {first_fault(error)}. Expected {layout}.") from error
 
 
 def first_fault(error: ValidationError) -> str:
@@ -115,6 +188,17 @@ def first_fault(error: ValidationError) -> str:
     return f"{'.'.join(map(str, fault['loc']))}: {message}" if fault["loc"] else message
 
 
+def folded(name: str) -> str:
+    """A file's name whatever its case, and whether or not macOS has split off its accents."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def as_on_disk(path: Path) -> Path | None:
+    """The file, if it is there with its accents stored in either way."""
+    forms = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
+    return next(filter(os.path.exists, [path, *forms]), None)
+
+
 def endings(path: PurePath) -> list[str]:
-    """A path in lower case, and then with one outer folder after another left off."""
-    return ["/".join(path.parts[start:]).lower() for start in range(len(path.parts))]
+    """A folded path, and then with one outer folder after another left off."""
+    return [folded("/".join(path.parts[start:])) for start in range(len(path.parts))]

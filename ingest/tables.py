@@ -1,40 +1,65 @@
-"""Tables as people save them: CSV with any usual separator, JSON Lines, or an Excel workbook."""
+"""Tables as people save them: CSV with any usual separator, JSON records, or an Excel workbook."""
 
 import csv
-import datetime
 import json
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-from ingest.files import MAX_LINES, read_lines
+from ingest.files import MAX_LINES, Records, read_records, too_many_rows
+from ingest.workbooks import UNCALCULATED, read_sheets
 from kg.errors import KgvqaError
+
+T = TypeVar("T")
 
 MAX_CELL_CHARACTERS = 1000
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 
 _SEPARATORS = "\t;,|"
+_QUOTES = "\"'"
 _ROWS_ABOVE_HEADER = 50
-_MAX_COLUMNS = 256
-_MAX_WORKBOOK_BYTES = 2**30
+_ERROR_VALUES = frozenset(
+    "#N/A #REF! #VALUE! #NAME? #DIV/0! #NUM! #NULL! #SPILL! #CALC! #ERROR!".split()
+) | {UNCALCULATED}
 
 Line = tuple[str, list[str]]
-"""A place, such as "line 3", and the cells there."""
+"""A place, such as "tools.csv, line 3", and the cells there."""
 
 
 class NoHeaderError(KgvqaError):
     """The file may be a good table of something else."""
 
 
+class NearHeaderError(NoHeaderError):
+    """It has all the columns but one."""
+
+
+class UnreadableError(NoHeaderError):
+    """It is neither text nor a workbook, or is past a limit."""
+
+
 class Row(NamedTuple):
     place: str
     cells: dict[str, str]
     """Every column, trimmed; an optional one may be empty."""
+    others: dict[str, str]
+    """The cells of the columns that the layout lacks, by header."""
+    sheet: str = ""
+
+
+class Skipped(NamedTuple):
+    place: str
+    reason: str
+    sheet: str = ""
+    """Its title, if a whole sheet is skipped."""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.reason}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +71,13 @@ class Layout:
     """Whether the first rows of a table without a header surely are `columns`, in that order."""
 
     def named(self, header: str) -> str | None:
-        word = re.sub(r"[\W_]", "", header.lower())
-        names = (n for n, others in self.columns.items() if word in (n, *others))
-        return next(names, None)
+        word = _word(header)
+        return next((n for n, others in self.columns.items() if word in (n, *others)), None)
+
+    def resembling(self, header: str) -> str | None:
+        """The column that a header names, if perhaps misspelt."""
+        words = {word: name for name, others in self.columns.items() for word in (name, *others)}
+        return next(map(words.get, get_close_matches(_word(header)[:40], words, 1, 0.75)), None)
 
     @property
     def expected(self) -> str:
@@ -56,28 +85,56 @@ class Layout:
         return f"The columns are {', '.join(self.required)}, and optionally {', '.join(optional)}."
 
 
-def read_table(path: Path, layout: Layout) -> Iterator[Row]:
+def _word(header: str) -> str:
+    return re.sub(r"[\W_]", "", header.lower())
+
+
+def read_table(path: Path, layout: Layout, skipped: list[Skipped]) -> Iterator[Row]:
+    """Each sheet, row and column that is not read is added to `skipped`."""
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if suffixes & {".xlsx", ".xls"} or zipfile.is_zipfile(path):
-        rows = _workbook_rows(path, layout)
+        rows = _workbook_rows(path, layout, skipped)
     else:
-        lines = read_lines(path)
-        is_json = next(filter(None, map(str.strip, lines)), "").startswith("{")
+        records = _opened(read_records, path)
+        is_json = next(filter(None, map(str.strip, records.texts)), "").startswith("{")
         parse = _json_rows if is_json or suffixes & {".json", ".jsonl"} else _separated_rows
-        rows = parse(path, lines, layout)
-    count = 0
+        rows = parse(path, records, layout, skipped)
+    count, unread = 0, dict[str, None]()
     for count, row in enumerate(rows, 1):
         if count > MAX_LINES:
-            raise KgvqaError(f"{path} has more than {MAX_LINES:,} rows. Split it.")
-        if empty := [name for name in layout.required if not row.cells[name]]:
-            raise KgvqaError(f"{row.place}: there is no {empty[0]}. Fill it in, or delete the row.")
-        if max(map(len, row.cells.values())) > MAX_CELL_CHARACTERS:
-            raise KgvqaError(
-                f"{row.place} has a cell of over {MAX_CELL_CHARACTERS:,} characters. Shorten it."
-            )
-        yield row
+            raise too_many_rows(path)
+        if row.others and not row.others.keys() <= unread.keys():
+            unread |= dict.fromkeys(header for header, cell in row.others.items() if cell)
+        yield _checked(row, layout)
     if not count:
         raise NoHeaderError(f"{path} has no rows of data. {layout.expected}")
+    if unread:
+        headers = ", ".join(repr(header[:40]) for header in islice(unread, 20))
+        skipped.append(Skipped(str(path), f"the other columns ({headers})"))
+
+
+def _opened(read: Callable[[Path], T], path: Path) -> T:
+    try:
+        return read(path)
+    except KgvqaError as error:
+        raise UnreadableError(str(error)) from error
+
+
+def _checked(row: Row, layout: Layout) -> Row:
+    cells = row.cells
+    if empty := [name for name in layout.required if not cells[name]]:
+        raise KgvqaError(f"{row.place}: there is no {empty[0]}. Fill it in, or delete the row.")
+    if not _ERROR_VALUES.isdisjoint(cells.values()):
+        name = next(name for name in cells if cells[name] in _ERROR_VALUES)
+        cause = f"is the spreadsheet error {cells[name]}. Mend its formula, or delete the row"
+        if cells[name] == UNCALCULATED:
+            cause = "is a formula with no saved value. Open the file in a spreadsheet, and save it"
+        raise KgvqaError(f"{row.place}: the {name} {cause}.")
+    if max(map(len, cells.values())) > MAX_CELL_CHARACTERS:
+        raise KgvqaError(
+            f"{row.place} has a cell of over {MAX_CELL_CHARACTERS:,} characters. Shorten it."
+        )
+    return row
 
 
 def _no_header(path: Path, layout: Layout) -> NoHeaderError:
@@ -86,136 +143,184 @@ def _no_header(path: Path, layout: Layout) -> NoHeaderError:
     )
 
 
-def _separated_rows(path: Path, text: list[str], layout: Layout) -> Iterator[Row]:
+def _refuse_near_header(lines: Iterable[Line], layout: Layout) -> None:
+    for place, cells in lines:
+        if len(set(layout.required) - set(map(layout.resembling, cells))) <= 1:
+            lacking = set(layout.required) - set(map(layout.named, cells))
+            raise NearHeaderError(
+                f"{place}: no column is headed {' or '.join(sorted(lacking))}. Mend the header, "
+                f"or move this table out of the way. {layout.expected}"
+            )
+
+
+def _separated_rows(
+    path: Path, records: Records, layout: Layout, skipped: list[Skipped]
+) -> Iterator[Row]:
+    text = records.texts
+
     def lines(separator: str, strict: bool) -> Iterator[Line]:
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
         start = 1
         try:
             for cells in reader:
+                if strict and (end := reader.line_num) > start:
+                    spanned = text[start - 1 : end]
+                    _refuse_swallowed_rows(
+                        f"{path}, line {start}", spanned, cells, separator, layout
+                    )
                 yield f"{path}, line {start}", cells
                 start = reader.line_num + 1
         except csv.Error as error:
-            raise KgvqaError(
-                f"{path}, line {start}: {error}. Close the quotes there, and double inner ones."
-            ) from error
+            if strict:
+                raise KgvqaError(
+                    f"{path}, line {start}: {error}. Close the quotes there, and double inner ones."
+                ) from error
 
-    for separator in _SEPARATORS:
-        if _header(list(islice(_filled(lines(separator, False)), _ROWS_ABOVE_HEADER)), layout):
-            return _rows(lines(separator, True), layout) or iter(())
+    firsts = [list(islice(_filled(lines(s, False)), _ROWS_ABOVE_HEADER)) for s in _SEPARATORS]
+    for separator, first in zip(_SEPARATORS, firsts, strict=True):
+        if _header(first, layout):
+            return _rows(lines(separator, True), layout, skipped) or iter(())
+    _refuse_near_header(chain(*firsts), layout)
     raise _no_header(path, layout)
 
 
-def _workbook_rows(path: Path, layout: Layout) -> Iterator[Row]:
-    """The rows of every sheet that has the columns."""
-    import openpyxl
-
-    found = False
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            if (
-                sum(member.file_size for member in zipfile.ZipFile(file).filelist)
-                > _MAX_WORKBOOK_BYTES
-            ):
-                raise KgvqaError(f"{path} holds more than 1 GiB. Use a smaller file.")
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()
-                lines = (
-                    (
-                        f"{path}, sheet {sheet.title}, row {n}",
-                        list(map(_shown, cells[:_MAX_COLUMNS])),
-                    )
-                    for n, cells in enumerate(islice(sheet.iter_rows(), 2 * MAX_LINES), 1)
-                )
-                if rows := _rows(lines, layout):
-                    found = True
-                    yield from rows
-    except KgvqaError:
-        raise
-    except Exception as error:  # openpyxl passes on whatever its parsers raise
+def _refuse_swallowed_rows(
+    place: str, spanned: Sequence[str], cells: Sequence[str], separator: str, layout: Layout
+) -> None:
+    """A quote that is part of the text, as in 27", would close a cell that began rows before."""
+    least = len(layout.required) - 1
+    are_rows = all(line.count(separator) >= least for line in spanned if line.strip())
+    if are_rows and any(c.count(separator) >= least and re.search("[\r\n]", c) for c in cells):
         raise KgvqaError(
-            f"{path} is not a workbook that can be read ({error}). Save it as .xlsx or as CSV."
-        ) from error
+            f"{place}: a quote there makes one cell of {len(spanned)} lines that look like rows. "
+            "If it is part of the text, put quotes around its cell and double it. If they are one "
+            "cell, take out the line breaks."
+        )
+
+
+def _workbook_rows(path: Path, layout: Layout, skipped: list[Skipped]) -> Iterator[Row]:
+    found = False
+    for title, is_hidden, cells in _opened(read_sheets, path):
+        place = f"{path}, sheet {title}"
+        if is_hidden:
+            skipped.append(Skipped(place, "it is hidden", title))
+            continue
+        lines = _filled((f"{place}, row {n}", each) for n, each in enumerate(cells, 1))
+        first = list(islice(lines, _ROWS_ABOVE_HEADER))
+        if rows := _rows(chain(first, lines), layout, skipped, title):
+            found = True
+            yield from rows
+        elif first:
+            _refuse_near_header(first, layout)
+            skipped.append(Skipped(place, f"it has no {', '.join(layout.required)} header", title))
     if not found:
         raise _no_header(path, layout)
 
 
-def _shown(cell: Any) -> str:
-    """A cell as the spreadsheet shows it, where the stored value would mean something else."""
-    value = cell.value
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return "" if value is None else str(value)
-    if cell.number_format.endswith("%"):
-        return f"{100 * value:.15g}%"
-    digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 1
-    return f"{value:0{digits}.15g}"
-
-
-def _json_rows(path: Path, text: list[str], layout: Layout) -> Iterator[Row]:
+def _json_rows(
+    path: Path, records: Records, layout: Layout, skipped: list[Skipped]
+) -> Iterator[Row]:
     is_first = True
-    for number, line in enumerate(text, 1):
-        if not line.strip():
-            continue
-        place = f"{path}, line {number}"
+    for place, text in records.placed():
         try:
             # Numbers keep their spelling, since they may be names.
-            record = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
+            record = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
             given = {name: value for key, value in record.items() if (name := layout.named(key))}
             "".join(map(str, given.values())).encode()  # refuses half a surrogate pair
         except (ValueError, AttributeError, RecursionError) as error:
-            raise KgvqaError(
+            raise (NoHeaderError if is_first else KgvqaError)(
                 f"{place} is not a whole JSON object. Write one on each line. {layout.expected}"
             ) from error
         if is_first and not given.keys() >= set(layout.required):
+            _refuse_near_header([(place, list(record)[:100])], layout)
             raise _no_header(path, layout)
         is_first = False
         if nested := [name for name, value in given.items() if isinstance(value, list | dict)]:
             raise KgvqaError(f"{place}: {nested[0]} must be one text. Give each its own line.")
         values = ((name, given.get(name)) for name in layout.columns)
-        yield Row(place, {n: "" if value is None else str(value).strip() for n, value in values})
+        cells = {name: "" if value is None else str(value).strip() for name, value in values}
+        unread = record.items() if len(record) > len(given) else ()
+        yield Row(place, cells, {key: str(value) for key, value in unread if not layout.named(key)})
 
 
 def _filled(lines: Iterable[Line]) -> Iterator[Line]:
     for place, cells in lines:
         if any(trimmed := [cell.strip() for cell in cells]):
-            yield place, trimmed
+            is_quoted = trimmed[0][:1] in _QUOTES or trimmed[-1][:1] in _QUOTES
+            yield place, _unwrapped(trimmed) if is_quoted else trimmed
+
+
+def _unwrapped(cells: list[str]) -> list[str]:
+    """Some exports put a second pair of quotes around every cell, or around every text."""
+    texts = [cell for cell in cells if not re.fullmatch(r"[\d.,-]*", cell)]
+    for quote in _QUOTES:
+        if len(texts) > 1 and all(len(t) > 1 and t[0] == t[-1] == quote for t in texts):
+            inner = (cell[1:-1] if cell[:1] == quote else cell for cell in cells)
+            return [cell.replace(2 * quote, quote).strip() for cell in inner]
+    return cells
+
+
+def _column_names(line: Line, layout: Layout) -> list[str | None] | None:
+    """Each column's name, if the line is a header."""
+    place, cells = line
+    names = [layout.named(cell) for cell in cells]
+    # A column that has the name itself wins over one that has another word for it.
+    exact = {cell.lower() for cell in cells} & layout.columns.keys()
+    names = [
+        None if name in exact and cell.lower() != name else name
+        for name, cell in zip(names, cells, strict=True)
+    ]
+    if not set(layout.required) <= set(names):
+        return None
+    if twice := [name for name in layout.columns if names.count(name) > 1]:
+        raise KgvqaError(f"{place}: two columns are the {twice[0]}. Rename one.")
+    return names[: max(n for n, cell in enumerate(cells, 1) if cell)]
 
 
 def _header(first: Sequence[Line], layout: Layout) -> tuple[int, list[str | None]] | None:
-    """How many lines come before the data, and the name of each column."""
-    for count, (place, cells) in enumerate(first, 1):
-        names = [layout.named(cell) for cell in cells]
-        # A column that has the name itself wins over one that has another word for it.
-        exact = {cell.lower() for cell in cells} & layout.columns.keys()
-        names = [
-            None if name in exact and cell.lower() != name else name
-            for name, cell in zip(names, cells, strict=True)
-        ]
-        if set(layout.required) <= set(names):
-            if twice := [name for name in layout.columns if names.count(name) > 1]:
-                raise KgvqaError(f"{place}: two columns are the {twice[0]}. Rename one.")
-            width = max(n for n, cell in enumerate(cells, 1) if cell)
-            return count, names[:width]
+    """How many lines come before the table, and the name of each column."""
+    for count, line in enumerate(first):
+        if names := _column_names(line, layout):
+            above = [cells for _, cells in first[:count]]
+            return (0, list(layout.columns)) if above and layout.is_bare(above) else (count, names)
     return (0, list(layout.columns)) if first and layout.is_bare([c for _, c in first]) else None
 
 
-def _rows(lines: Iterable[Line], layout: Layout) -> Iterator[Row] | None:
+def _rows(
+    lines: Iterable[Line], layout: Layout, skipped: list[Skipped], sheet: str = ""
+) -> Iterator[Row] | None:
     filled = _filled(lines)
     first = list(islice(filled, _ROWS_ABOVE_HEADER))
     if (header := _header(first, layout)) is None:
         return None
-    above, names = header
+    above, first_names = header
+    skipped += [Skipped(place, "it is above the header") for place, _ in first[:above]]
+    name = layout.required[1]
+    telling = frozenset((name, *layout.columns[name]))
 
     def rows() -> Iterator[Row]:
+        names, unread = first_names, dict[int, str]()
         for place, cells in chain(first[above:], filled):
+            # Tables that were joined end to end each have a header, perhaps in another order.
+            may_be_header = cells == first[above][1] or not telling.isdisjoint(
+                map(str.lower, cells)
+            )
+            if may_be_header and (new := _column_names((place, cells), layout)):
+                names = new
+                unread = {n: cells[n] or f"column {n + 1}" for n, x in enumerate(names) if not x}
+                continue
+            if (
+                may_be_header
+                and dict(zip(names, cells, strict=False)).get(name, "").lower() == name
+            ):
+                _refuse_near_header([(place, cells)], layout)
             if any(cells[len(names) :]):
                 raise KgvqaError(
                     f"{place} has more cells than the header. Put quotes around a text that holds "
                     "the separator, or give the last column a name."
                 )
-            if not above or cells != first[above - 1][1]:  # files joined end to end repeat it
-                given = dict(zip(names, cells, strict=False))
-                yield Row(place, {name: given.get(name, "") for name in layout.columns})
+            given = dict(zip(names, cells, strict=False))
+            others = {title: cells[n] for n, title in unread.items() if n < len(cells)}
+            yield Row(place, {name: given.get(name, "") for name in layout.columns}, others, sheet)
 
     return rows()

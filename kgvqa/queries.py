@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from ingest.files import first_fault, read_json_lines
+from ingest.files import as_on_disk, first_fault, read_json_lines
 from ingest.photos import photos_in
 from kg.errors import KgvqaError
 
@@ -23,7 +23,7 @@ MAX_LABELS = 200
 MAX_LABEL_CHARACTERS = 200
 MAX_PATHS = 10_000
 
-_BATCH_LAYOUT = 'lines of {"question", "labels" or "image", optional "id" and "k"}'
+_BATCH_LAYOUT = 'lines or an array of {"question", "labels" or "image", optional "id" and "k"}'
 
 
 def _listed(labels: object) -> object:
@@ -86,6 +86,6 @@ def read_requests(path: Path) -> list[Request]:
     """A relative image path is looked for beside the file, and then in the working folder."""
     requests = list(read_json_lines(path, Request, _BATCH_LAYOUT))
     for request in requests:
-        if isinstance(request.image, Path) and (path.parent / request.image).exists():
-            request.image = path.parent / request.image
+        if isinstance(image := request.image, Path):
+            request.image = as_on_disk(path.parent / image) or as_on_disk(image) or image
     return requests

@@ -1,11 +1,16 @@
+import io
 import json
 import shutil
+import subprocess
+import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from transformers import AutoImageProcessor, SiglipVisionModel
 
 from ingest.detections import Detections, read_detections
@@ -173,3 +178,55 @@ def test_regions_go_by_confidence_and_repeats_are_cut_first():
     assert rows == [0, 1, 0]
     assert regions_of(seen, limit=9).labels == ["person", *labels]
     assert seen.confident_labels() == ("Person", "person", "dining_room")
+
+
+def encoded(picture, kind, **options):
+    picture.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def test_damaged_or_huge_metadata_costs_no_pixel():
+    photo = Image.open(CAT_PHOTO).resize((48, 32))
+    (notes := PngInfo()).add_text("notes", "x" * 2**21, zip=True)
+    (short := PngInfo()).add_text("notes", "as written")
+    for kind, content in [
+        ("JPEG", encoded(photo, "JPEG", exif=b"Exif\0\0not a TIFF header")),
+        ("PNG", encoded(photo, "PNG", exif=b"Exif\0\0not a TIFF header")),
+        ("PNG", encoded(photo, "PNG", icc_profile=bytes(2**21))),
+        ("PNG", encoded(photo, "PNG", pnginfo=notes)),
+        ("PNG", encoded(photo, "PNG", pnginfo=short).replace(b"as written", b"as damaged")),
+    ]:
+        assert (
+            open_photo(content).image.tobytes() == open_photo(encoded(photo, kind)).image.tobytes()
+        )
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("JPEG", {}),
+        ("JPEG", {"progressive": True}),
+        ("JPEG", {"restart_marker_rows": 1}),
+        ("PNG", {}),
+    ],
+)
+def test_a_cut_photo_is_read_only_if_every_pixel_is_there(kind, options):
+    whole = encoded(Image.open(CAT_PHOTO).resize((48, 32)), kind, icc_profile=None, **options)
+    read = {}
+    for lost in range(len(whole)):
+        with suppress(KgvqaError):
+            read[lost] = open_photo(whole[: len(whole) - lost]).image.tobytes()
+    assert read.keys() >= {0, 1, 2}
+    assert set(read.values()) == {read[0]}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of memory")
+@pytest.mark.parametrize("mode", ["I;16", "P"])
+def test_a_huge_picture_takes_little_more_memory_than_its_own_pixels(tmp_path, mode):
+    Image.new(mode, (13_300, 13_300)).save(tmp_path / "huge.png", compress_level=1)
+    script = """import pathlib, sys
+from ingest.photos import open_photo
+assert open_photo(pathlib.Path(sys.argv[1])).size == (13_300, 13_300)
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])"""
+    kilobytes = subprocess.check_output([sys.executable, "-c", script, tmp_path / "huge.png"])
+    assert int(kilobytes) < 550_000

@@ -7,6 +7,7 @@ import io
 import json
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,7 @@ from kgvqa.tasks import task_named
 from tests.support import (
     CAT_PHOTO,
     FACTS,
+    HUNG_SECONDS,
     KGVQA,
     assertion,
     write_features,
@@ -37,7 +39,7 @@ from tests.support import (
     write_vqa2,
 )
 
-WORDS = ["null", "NA", "nan", "007", "None", "true", "1e3", "N/A", "-", "#N/A", "inf", "=1+1"]
+WORDS = ["null", "NA", "nan", "007", "None", "true", "1e3", "N/A", "-", "inf", "=1+1"]
 words = st.sampled_from(WORDS) | st.from_regex(r"[a-zé猫]( ?[a-z,;\"'|]){0,6}", fullmatch=True)
 
 
@@ -213,10 +215,43 @@ def test_odd_spaces_and_padding_change_nothing(clean, name):
     assert read_as(clean, name, odd.replace(b"cat\n", b"cat\0\n")) == read_as(clean, name, content)
 
 
-@pytest.mark.parametrize("name", [name for name in READERS if name != "features.tsv"])
-def test_utf_16_is_named(clean, name):
-    with pytest.raises(KgvqaError, match="not UTF-8"):
-        read_as(clean, name, (clean / name).read_text().encode("utf-16"))
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", [n for n in READERS if n not in ("features.tsv", "dump.csv")])
+def test_windows_encodings_change_nothing(clean, name, encoding):
+    text = (clean / name).read_text().replace("cat", "café’s €")
+    assert read_as(clean, name, text.encode(encoding)) == read_as(clean, name, text.encode())
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("name", [name for name in READERS if name.endswith(".jsonl")])
+def test_an_array_is_read_as_its_lines_would_be(clean, name, indent):
+    lines = (clean / name).read_bytes()
+    array = json.dumps(list(map(json.loads, lines.splitlines())), indent=indent).encode()
+    assert read_as(clean, name, array) == read_as(clean, name, lines)
+    for damaged in (array[:-1], array + b"[]"):
+        with pytest.raises(KgvqaError, match=r"entry \d is not whole JSON"):
+            read_as(clean, name, damaged)
+
+
+def test_an_array_may_be_longer_than_a_line(clean):
+    requests = [{"question": "Why? " * 99, "labels": [], "id": n} for n in range(9000)]
+    read = read_as(clean, "batch.jsonl", json.dumps(requests).encode())
+    assert [request.id for request in read] == list(range(9000))
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_a_photo_is_found_however_its_accents_are_stored(tmp_path, on_disk, typed):
+    on_disk, typed = (unicodedata.normalize(form, "Küche/Café.jpg") for form in (on_disk, typed))
+    (photo := tmp_path / on_disk).parent.mkdir()
+    photo.touch()
+    write_lines(tmp_path / "q.jsonl", [{"image": typed, "question": "Why?", "answer": "so"}])
+    seen = write_lines(tmp_path / ".seen.jsonl", [{"image": typed, "objects": []}])
+
+    [question] = task_named("mine").reader.questions([tmp_path])
+
+    assert (tmp_path / question.image).samefile(photo)
+    assert read_requests(tmp_path / "q.jsonl")[0].image.samefile(photo)
+    assert list(dict(read_detections(seen, [on_disk]))) == [on_disk]
 
 
 def repeated(path, first, part, mebibytes):
@@ -232,6 +267,7 @@ TOO_MUCH = {
     "question": (lambda _: [*ASK, "?" * 100_000], "at most 1000 characters"),
     "labels": (lambda _: ["ask", "-q", "Why?", "--labels", "a," * 50_000], "at most 200 items"),
     "batch": (lambda f: ["ask", "--batch", repeated(f, b"", REQUEST, 4000)], "1,000,000 rows"),
+    "array": (lambda f: ["ask", "--batch", repeated(f, b"[", b"{},", 4000)], "1,000,000 rows"),
     "line": (lambda f: ["paths", "--batch", repeated(f, b"", b"[", 4000)], "longer than 1 MiB"),
     "rows": (lambda f: ["ingest", "facts", repeated(f, HEADER, b"a,b,c\n", 4000)], "1,000,000"),
     "empty rows": (lambda f: ["ingest", "facts", repeated(f, HEADER, b"\n", 4000)], "1,000,000"),
@@ -246,8 +282,7 @@ TOO_MUCH = {
     ),
     "pixels": (lambda f: ["ask", "-q", "Why?", "--image", claiming_pixels(f)], "178 million"),
 }
-CAPPED = """import os, resource, subprocess, sys
-resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+CAPPED = """import os, subprocess, sys
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
 print(os.waitstatus_to_exitcode(status), usage.ru_maxrss)"""
 
@@ -263,7 +298,7 @@ def claiming_pixels(path):
 def test_input_past_a_limit_is_refused_under_a_cap(graph, tmp_path, kind):
     arguments, cause = TOO_MUCH[kind]
     command = [sys.executable, "-c", CAPPED, *KGVQA, *arguments(tmp_path / "input")]
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=HUNG_SECONDS)
     status, kilobytes = map(int, result.stdout.split())
     assert (status, cause in result.stderr) == (1, True), result.stderr
     assert len(result.stderr) < 600
