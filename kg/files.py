@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,6 +19,12 @@ def staging_of(target: Path) -> Path:
 
 def lock_of(target: Path) -> Path:
     return target.with_name(f"{target.name}.lock")
+
+
+def is_read_only(path: Path) -> bool:
+    """Whether a file may not be changed, or no file may be made beside it."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    return any(each.exists() and not os.access(each, os.W_OK) for each in (path, folder))
 
 
 @contextmanager
@@ -40,20 +46,17 @@ def staged(target: Path) -> Iterator[Path]:
     staging.mkdir(parents=True)
     try:
         yield staging
-        for path in filter(Path.is_file, staging.iterdir()):
-            _sync(path)
-        staging.rename(target)
+        commit(staging, target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def made_once(folder: Path, write: Callable[[Path], object]) -> Path:
-    """`folder`, which `write` fills unless it is there. Others who want it meanwhile wait."""
-    with locked(lock_of(folder)):
-        if not folder.exists():
-            with staged(folder) as staging:
-                write(staging)
-    return folder
+def remove_folder(folder: Path) -> None:
+    """It is renamed first, or one that is half removed would pass as whole."""
+    if not folder.name.endswith(PARTIAL):
+        shutil.rmtree(staging_of(folder), ignore_errors=True)
+        folder = folder.rename(staging_of(folder))
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def replace_text(target: Path, text: str) -> None:
@@ -61,12 +64,24 @@ def replace_text(target: Path, text: str) -> None:
     staging = staging_of(target.with_name(f"{target.name}.{os.getpid()}"))
     try:
         staging.write_text(text, encoding="utf-8")
-        _sync(staging)
-        staging.replace(target)
+        commit(staging, target)
     finally:
         staging.unlink(missing_ok=True)
 
 
+def commit(finished: Path, target: Path) -> None:
+    """Rename a file or a folder once all of it is on the disk, and put the new name there too."""
+    for path in (*finished.rglob("*"), finished):
+        _sync(path)
+    finished.replace(target)
+    _sync(target.parent)
+
+
 def _sync(path: Path) -> None:
-    with path.open("ab") as file:
-        os.fsync(file)
+    # Windows syncs only files, and only those that are open for writing.
+    if os.name == "posix" or path.is_file():
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from unittest.mock import patch
 
 from ingest.files import open_bytes
-from kg.errors import UnavailableError
+from kg.errors import KgvqaError, UnavailableError
 from kgvqa import caches, model_names
-from kgvqa.console import progress, say
+from kgvqa.console import progress
 from retrieval.glove import GloveEncoder
 from retrieval.text import TextEncoder
+from supervqa.errors import SuperVqaError
 
 if TYPE_CHECKING:
+    import torch
     from sentence_transformers import SentenceTransformer
 
     from ingest.detector import Detector
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_FEWEST_TOKENS = 8
 _one_at_a_time = threading.Lock()
 
 
@@ -40,28 +43,29 @@ def glove_encoder(path: Path) -> GloveEncoder:
 
 def _load_text_model(name: str) -> SentenceTransformer:
     from sentence_transformers import SentenceTransformer
+    from sentence_transformers.util.misc import ORIGINAL_TRANSFORMER_MODELS
 
-    from supervqa.hardware import best_device, best_dtype
+    def load(folder: str, device: torch.device, dtype: torch.dtype) -> SentenceTransformer:
+        options = {"dtype": dtype, "use_safetensors": True}
+        model: SentenceTransformer = SentenceTransformer(
+            folder, device=str(device), model_kwargs=options, local_files_only=True
+        )
+        _require_words(model.tokenizer)
+        return model
 
-    device = best_device()
-    options = {"dtype": best_dtype(device), "use_safetensors": True}
-    model: SentenceTransformer = _load(
-        SentenceTransformer, name, "KGVQA_TEXT_MODEL", device=str(device), model_kwargs=options
-    )
-    return model
+    # As the library reads a short name.
+    is_short = re.fullmatch(r"[\w.-]+", name) and name.lower() not in ORIGINAL_TRANSFORMER_MODELS
+    return _load(load, f"sentence-transformers/{name}" if is_short else name, "KGVQA_TEXT_MODEL")
 
 
 def load_detector(name: str) -> Detector:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
     from ingest.detector import Detector
-    from supervqa.hardware import best_device, best_dtype
 
-    def load(name: str, **options: Any) -> Detector:
-        device = best_device()
-        processor = AutoImageProcessor.from_pretrained(name, **options)
-        model = AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True, **options)
-        return Detector(processor, model.to(device), best_dtype(device))
+    def load(folder: str, device: torch.device, dtype: torch.dtype) -> Detector:
+        model = AutoModelForObjectDetection.from_pretrained(folder, use_safetensors=True)
+        return Detector(AutoImageProcessor.from_pretrained(folder), model.to(device), dtype)
 
     return _load(load, name, "KGVQA_DETECTOR")
 
@@ -69,8 +73,8 @@ def load_detector(name: str) -> Detector:
 def load_detector_classes(name: str) -> list[str]:
     from transformers import AutoConfig
 
-    labels = _load(AutoConfig.from_pretrained, name, "KGVQA_DETECTOR").id2label.values()
-    return sorted(set(labels) - {"N/A"})
+    config = _load(lambda folder, *_: AutoConfig.from_pretrained(folder), name, "KGVQA_DETECTOR")
+    return sorted(set(config.id2label.values()) - {"N/A"})
 
 
 def load_picture_tower(name: str) -> PictureTower:
@@ -78,7 +82,7 @@ def load_picture_tower(name: str) -> PictureTower:
 
     from ingest.towers import PictureTower
 
-    return PictureTower(*_load_tower(name, AutoImageProcessor, SiglipVisionModel))
+    return PictureTower(*_load_tower(name, AutoImageProcessor.from_pretrained, SiglipVisionModel))
 
 
 def load_word_tower(name: str) -> WordTower:
@@ -86,44 +90,58 @@ def load_word_tower(name: str) -> WordTower:
 
     from ingest.towers import WordTower
 
-    return WordTower(*_load_tower(name, AutoTokenizer, SiglipTextModel))
+    def load_tokenizer(folder: str) -> Any:
+        return _require_words(AutoTokenizer.from_pretrained(folder))
+
+    return WordTower(*_load_tower(name, load_tokenizer, SiglipTextModel))
 
 
-def _load_tower(name: str, reader: Any, tower: Any) -> tuple[Any, Any]:
+def _load_tower(name: str, load_reader: Callable[[str], Any], tower: Any) -> tuple[Any, Any]:
     from transformers import AutoConfig
 
-    from supervqa.hardware import best_device, best_dtype
-
-    def load(name: str, **options: Any) -> tuple[Any, Any]:
-        if (kind := AutoConfig.from_pretrained(name, **options).model_type) != "siglip":
+    def load(folder: str, device: torch.device, dtype: torch.dtype) -> tuple[Any, Any]:
+        if (kind := AutoConfig.from_pretrained(folder).model_type) != "siglip":
             raise UnavailableError(
                 f"{name} is a {kind} model. Set KGVQA_TAGGER to a SigLIP or SigLIP 2 model of a "
                 "fixed resolution."
             )
-        device = best_device()
-        model = tower.from_pretrained(
-            name, dtype=best_dtype(device), use_safetensors=True, **options
-        )
-        return reader.from_pretrained(name, **options), model.to(device)
+        reader = load_reader(folder)
+        return reader, tower.from_pretrained(folder, dtype=dtype, use_safetensors=True).to(device)
 
     return _load(load, name, "KGVQA_TAGGER")
 
 
-def _load(load: Callable[..., T], name: str, variable: str, **options: Any) -> T:
+def _require_words(tokenizer: Any) -> Any:
+    """Without its file, a tokenizer loads all the same, and reads every word as unknown."""
+    if len(tokenizer.get_vocab().keys() - tokenizer.get_added_vocab()) < _FEWEST_TOKENS:
+        raise ValueError("its tokenizer has no vocabulary")
+    return tokenizer
+
+
+def _load(load: Callable[[str, torch.device, torch.dtype], T], name: str, variable: str) -> T:
     from huggingface_hub import constants
     from transformers.utils import logging
 
+    from kgvqa.model_files import folder_of
+    from supervqa.hardware import best_device, best_dtype
+
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    try:
-        with _one_at_a_time:
+    otherwise = f"set {variable} to a hub name or a folder with safetensors weights."
+    remedy = f"Check the network and repeat the command, or {otherwise}"
+    with _one_at_a_time:
+        try:
+            device, folder = best_device(), folder_of(name)
+            remedy = f"If the files in {folder} are damaged, replace them. Or {otherwise}"
             # The hub's client sends requests even for local files, unless it is told it is offline.
-            with suppress(OSError, ValueError), patch.object(constants, "HF_HUB_OFFLINE", True):
-                return load(name, local_files_only=True, **options)
-            say(f"Downloading {name}")
-            return load(name, **options)
-    except (OSError, ValueError) as error:
-        raise UnavailableError(
-            f"The model {name} could not be loaded ({str(error).splitlines()[0]}). Check the "
-            f"network, or set {variable} to a hub name or a folder with safetensors weights."
-        ) from error
+            with patch.object(constants, "HF_HUB_OFFLINE", True):
+                return load(str(folder), device, best_dtype(device))
+        except SuperVqaError as error:
+            raise UnavailableError(str(error)) from error
+        except KgvqaError:
+            raise
+        except Exception as error:  # a damaged file fails in whichever way its parser does
+            cause = str(error).strip().partition("\n")[0]
+            raise UnavailableError(
+                f"The model {name} could not be loaded ({cause}). {remedy}"
+            ) from error

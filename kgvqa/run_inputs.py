@@ -40,12 +40,12 @@ class Inputs:
 
     @classmethod
     def chosen(cls, dataset: Dataset, sizes: AnyModelSettings, glove: Path | None = None) -> Self:
-        small, pictures = model_names.text_model(), dataset.pictures
+        small, pictures = model_names.pinned(model_names.text_model()), dataset.pictures
         # A state machine is given concepts, which may come from anywhere.
         extractor = pictures.extractor if isinstance(sizes, ModelSettings) else None
         is_detailed = extractor or pictures.source == "pixels" or _has_detail(pictures.values())
         is_large = sizes.text_model == "large"
-        reading = model_names.large_text_model() if is_large else small
+        reading = model_names.pinned(model_names.large_text_model()) if is_large else small
         if glove and not glove.is_file():
             raise KgvqaError(f"There is no GloVe file {glove}. Check the path.")
         words = str(glove.resolve()) if glove else None
@@ -76,6 +76,8 @@ class Inputs:
                     f"This run was trained with {was}, which is not there or has changed. "
                     f"Put a copy of it, as it was, in {folder}."
                 )
+        stored |= {f: model_names.pinned(stored[f]) for f in ("text_model", "reading_model")}
+        stored["extractor"] = stored["extractor"] and model_names.with_pins(stored["extractor"])
         return cls(**stored)
 
     def reading_encoder(self, text: TextEncoder) -> Encoder:

@@ -122,7 +122,10 @@ def heic():
 
 @pytest.fixture
 def server(tmp_path):
-    """A web server on loopback for the files in `folder`, and the raw `replies` by path."""
+    """A web server on loopback for the files in `folder`, and the raw `replies` by path.
+
+    A reply may be a function of the request's headers.
+    """
     folder = tmp_path / "served"
     folder.mkdir()
     requests, replies = [], {}
@@ -132,7 +135,9 @@ def server(tmp_path):
             requests.append(self.path)
 
         def do_GET(self):
-            self.wfile.write(replies[self.path]) if self.path in replies else super().do_GET()
+            if (reply := replies.get(self.path)) is None:
+                return super().do_GET()
+            return self.wfile.write(reply(self.headers) if callable(reply) else reply)
 
     handler = functools.partial(Handler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as http:

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import random
 import shutil
 import zipfile
 
@@ -7,7 +8,7 @@ import pytest
 
 from ingest import conceptnet
 from ingest.datasets import fvqa, okvqa, vqa_layout
-from ingest.download import RemoteFile, download, download_zip
+from ingest.download import Downloads, RemoteFile, download
 from kg.errors import KgvqaError
 from tests.support import (
     CAT_PHOTO,
@@ -22,6 +23,11 @@ from tests.support import (
     write_fvqa,
     write_okvqa,
 )
+
+
+@pytest.fixture(autouse=True)
+def _no_pauses(monkeypatch):
+    monkeypatch.setattr("ingest.download._FIRST_PAUSE_SECONDS", 0)
 
 
 def served(server, name):
@@ -118,7 +124,7 @@ BAD_REPLIES = {
 
 @pytest.mark.parametrize("has_checksum", [False, True])
 @pytest.mark.parametrize("fault", BAD_REPLIES)
-def test_a_bad_download_is_neither_used_nor_kept(server, tmp_path, fault, has_checksum):
+def test_a_bad_download_is_never_used(server, tmp_path, fault, has_checksum):
     (server.folder / "dump.csv").write_bytes(DUMP)
     (server.folder / "other.csv").write_bytes(HALF)
     checksum = hashlib.sha256(DUMP).hexdigest() if has_checksum else None
@@ -128,9 +134,8 @@ def test_a_bad_download_is_neither_used_nor_kept(server, tmp_path, fault, has_ch
     with pytest.raises(KgvqaError, match=f"{cause}|expected checksum" if has_checksum else cause):
         download(remote, folder)
 
-    assert not list(folder.iterdir())
+    assert not list(folder.glob("[!.]*"))
     server.replies.clear()
-    (folder / "tmpkilled").write_bytes(HALF)
     assert [download(remote, folder)] == list(folder.iterdir())
     assert (folder / "dump.csv").read_bytes() == DUMP
 
@@ -160,10 +165,83 @@ def test_an_archive_is_whole_and_writes_only_in_its_folder(server, tmp_path):
     whole = path.read_bytes()
     path.write_bytes(whole[:-30])
     with pytest.raises(KgvqaError, match="whole zip archive"):
-        download_zip(remote, tmp_path / "downloads")
+        Downloads(tmp_path / "downloads").unzipped(remote)
 
     path.write_bytes(whole)
-    folder = download_zip(remote, tmp_path / "downloads")
+    folder = Downloads(tmp_path / "downloads").unzipped(remote)
 
     assert [folder in path.parents for path in tmp_path.rglob("*.txt")] == [True, True]
     assert not (folder / "link").is_symlink()
+
+
+LARGE = random.Random(0).randbytes(2**20)
+PART = 2**17
+
+
+def in_parts(server, content, tag, failures=()):
+    """Cuts each reply after PART bytes, or fails it by its number. Returns their starts."""
+    starts = []
+
+    def replied(headers):
+        is_resumed = "Range" in headers and headers["If-Range"] == tag
+        starts.append(start := int(headers["Range"][6:-1]) if is_resumed else 0)
+        if len(starts) in failures:
+            return reply(b"", "503 Busy", Content_Length=0)
+        rest, size = content[start:], len(content)
+        range_ = {"Content_Range": f"bytes {start}-{size - 1}/{size}"} if is_resumed else {}
+        status = "206 Partial Content" if is_resumed else "200 OK"
+        return reply(rest[:PART], status, Content_Length=len(rest), ETag=tag, **range_)
+
+    server.replies["/large.csv"] = replied
+    return starts
+
+
+def test_a_download_goes_on_after_each_cut_and_a_busy_server(server, tmp_path):
+    starts = in_parts(server, LARGE, '"1"', failures=(1, 2, 5))
+    assert download(RemoteFile(f"{server.url}/large.csv"), tmp_path / "d").read_bytes() == LARGE
+    assert (starts, len(starts)) == (sorted(starts), len(LARGE) // PART + 3)
+
+
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_the_next_command_resumes_unless_the_file_has_changed(server, tmp_path, has_changed):
+    remote = RemoteFile(f"{server.url}/large.csv")
+    in_parts(server, LARGE, '"1"', failures=range(4, 99))
+    with pytest.raises(KgvqaError, match=r"503.*where it stopped"):
+        download(remote, tmp_path / "d")
+
+    content, tag = (LARGE[::-1], '"2"') if has_changed else (LARGE, '"1"')
+    starts = in_parts(server, content, tag)
+
+    assert download(remote, tmp_path / "d").read_bytes() == content
+    assert starts[0] == (0 if has_changed else 3 * PART)
+    assert [path.name for path in (tmp_path / "d").iterdir()] == ["large.csv"]
+
+
+def test_a_missing_file_is_asked_for_once(server, tmp_path):
+    with pytest.raises(KgvqaError, match="404"):
+        download(RemoteFile(f"{server.url}/absent.csv"), tmp_path / "d")
+    assert len(server.requests) == 1
+
+
+def test_further_coco_pictures_are_fetched_when_they_are_needed(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(vqa_layout, "IMAGES_URL", server.url)
+    for part in vqa_layout.COCO_FOLDERS:
+        with zipfile.ZipFile(server.folder / f"{part}.zip", "w") as archive:
+            for n in range(3):
+                archive.writestr(f"{part}/COCO_{part}_{n}.jpg", "pixels")
+
+    def found(*names):
+        folders = vqa_layout.download_coco(Downloads(tmp_path / "d"), names)
+        return set(okvqa.READER.image_files(folders, names))
+
+    first, second = {"COCO_train2014_0.jpg", "COCO_val2014_0.jpg"}, "COCO_train2014_1.jpg"
+    assert found(*first) == first
+    assert found(*first, second) == {*first, second}
+    assert found(*first, second, "COCO_val2014_9.jpg") == {*first, second}
+    assert server.requests == ["/train2014.zip", "/val2014.zip", "/train2014.zip"]
+
+
+@pytest.mark.parametrize("command", [["ingest", "dataset"], ["train", "--dataset"]])
+def test_vqa_cp_asks_for_its_files_at_once(workspace, command):
+    assert "kgvqa ingest dataset vqacp2 --from DIR" in error_of(*command, "vqacp2")
+    assert not workspace.downloads.exists()

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ingest.datasets.records import Question, Reader, find_file
-from ingest.download import RemoteFile, download_zip
+from ingest.download import RemoteFile
 from ingest.files import read_json, read_lines
 from kg.errors import KgvqaError
 
@@ -60,6 +60,6 @@ def _read(folders: Sequence[Path]) -> list[Question]:
 READER = Reader(
     questions=_read,
     image_folders=("new_dataset_release/images",),
-    download_questions=lambda folder: [download_zip(ARCHIVE, folder)],
-    download_images=lambda folder, names: [download_zip(ARCHIVE, folder)],
+    download_questions=lambda downloads: [downloads.unzipped(ARCHIVE)],
+    download_images=lambda downloads, names: [downloads.unzipped(ARCHIVE)],
 )

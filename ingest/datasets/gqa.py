@@ -3,8 +3,10 @@
 A question's `semantic` program and its `fullAnswer` give the answer away, and are never read.
 """
 
+import logging
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,14 @@ from pydantic import ValidationError
 
 from ingest.datasets.records import EXTRA, Question, Reader, find_file, optional_file
 from ingest.detections import SceneGraph
-from ingest.download import RemoteFile, download_zip
-from ingest.files import first_fault, read_json
+from ingest.download import Downloads, RemoteFile
+from ingest.files import first_fault, read_json, read_json_members
 from kg.errors import KgvqaError
 
 URL = "https://downloads.cs.stanford.edu/nlp/data/gqa"
 
-_WHAT_THINGS_SHARE = ["color", "material", "shape"]
+_WHAT_THINGS_SHARE = "color", "material", "shape"
+_LAYOUT = "GQA's questions, keyed by id"
 
 
 class _Types(Struct, gc=False):
@@ -43,8 +46,8 @@ class _Question(Struct, rename="camel", gc=False):
 
 
 class _Choices(Struct, gc=False):
-    valid: list[str]
-    plausible: list[str]
+    valid: tuple[str, ...]
+    plausible: tuple[str, ...]
 
 
 class _Relation(Struct, gc=False):
@@ -71,7 +74,7 @@ class _Graph(Struct, gc=False):
 
 
 def _entries(path: Path) -> dict[str, _Question]:
-    return read_json(path, dict[str, _Question], "GQA's questions, keyed by id")
+    return read_json(path, dict[str, _Question], _LAYOUT)
 
 
 def _question(key: str, entry: _Question, split: str, **details: Any) -> Question:
@@ -88,15 +91,33 @@ def _question(key: str, entry: _Question, split: str, **details: Any) -> Questio
     )
 
 
+@contextmanager
+def _optional(metrics: str) -> Iterator[None]:
+    try:
+        yield
+    except KgvqaError as error:
+        logging.getLogger("kgvqa").warning(f"{error} Until then, scores will lack {metrics}.")
+
+
 def _scored_split(folders: Sequence[Path], path: Path, split: str) -> Iterator[Question]:
     """With what the metrics need, and the unbalanced questions that consistency asks about."""
     entries = _entries(path)
     choices = {}
     if found := optional_file(folders, f"{split}_choices.json"):
-        choices = read_json(found, dict[str, _Choices], "GQA's choices, keyed by question id")
+        with _optional("validity and plausibility"):
+            listed = read_json_members(found, entries, _Choices, "GQA's choices, keyed by id")
+            # The questions of one group have the same long lists.
+            shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+            choices = {
+                key: _Choices(*(shared.setdefault(x, x) for x in (own.valid, own.plausible)))
+                for key, own in listed
+            }
     if found := optional_file(folders, f"{split}_all_questions.json"):
-        entailed = {key for entry in entries.values() for key in entry.entailed}
-        entries |= {k: e for k, e in _entries(found).items() if k in entailed and k not in entries}
+        with _optional("consistency"):
+            entailed = {
+                key for entry in entries.values() for key in entry.entailed
+            } - entries.keys()
+            entries |= dict(read_json_members(found, entailed, _Question, _LAYOUT))
     for key, entry in entries.items():
         if not entry.is_balanced:
             yield _question(key, entry, split, unscored=True)
@@ -161,21 +182,26 @@ def _graphs(folders: Sequence[Path]) -> Iterator[tuple[str, str, SceneGraph]]:
                     ) from error
 
 
-def _download(folder: Path, *archives: str, only: Sequence[str] | None = None) -> list[Path]:
-    return [download_zip(RemoteFile(f"{URL}/{name}.zip"), folder, only) for name in archives]
+def _download(downloads: Downloads, name: str, only: Sequence[str] | None = None) -> Path:
+    return downloads.unzipped(RemoteFile(f"{URL}/{name}.zip"), only)
 
 
-_USED = [
-    *(f"{split}_balanced_questions.json" for split in ("train", "val", "testdev", "test")),
-    *(f"{split}_sceneGraphs.json" for split in ("train", "val")),
-    "val_choices.json",
-]
+def _download_questions(downloads: Downloads) -> list[Path]:
+    balanced = [f"{split}_balanced_questions.json" for split in ("train", "val", "testdev", "test")]
+    folders = [
+        _download(downloads, "questions1.2", balanced),
+        _download(downloads, "sceneGraphs", ["train_sceneGraphs.json", "val_sceneGraphs.json"]),
+    ]
+    with _optional("validity and plausibility"):
+        folders.append(_download(downloads, "eval", ["val_choices.json"]))
+    return folders
+
 
 READER = Reader(
     questions=_read,
     extra=_read_extra,
     graphs=_graphs,
     image_folders=("images",),
-    download_questions=lambda to: _download(to, "questions1.2", "sceneGraphs", "eval", only=_USED),
-    download_images=lambda to, names: _download(to, "images"),
+    download_questions=_download_questions,
+    download_images=lambda downloads, names: [_download(downloads, "images")],
 )

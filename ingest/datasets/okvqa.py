@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ingest.datasets import vqa_layout
 from ingest.datasets.records import Question, Reader, find_file
-from ingest.download import RemoteFile, download_zip
+from ingest.download import Downloads, RemoteFile
 
 QUESTIONS_URL = "https://okvqa.allenai.org/static/data"
 _FILES = {
@@ -22,9 +22,9 @@ def _read(folders: Sequence[Path]) -> list[Question]:
     return questions
 
 
-def _download_questions(folder: Path) -> list[Path]:
+def _download_questions(downloads: Downloads) -> list[Path]:
     urls = [f"{QUESTIONS_URL}/{name}.zip" for names in _FILES.values() for name in names]
-    return [download_zip(RemoteFile(url), folder) for url in urls]
+    return [downloads.unzipped(RemoteFile(url)) for url in urls]
 
 
 READER = Reader(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ingest.detections import SceneGraph
+from ingest.download import Downloads
 from ingest.photos import photos_in
 from kg.errors import KgvqaError
 
@@ -47,8 +48,8 @@ class Reader:
     """Reads one file of further questions, given the official ones."""
     graphs: Callable[[Sequence[Path]], Iterable[tuple[str, str, SceneGraph]]] = lambda _: ()
     """Each gold scene graph, after its image and its split."""
-    download_questions: Callable[[Path], list[Path]] | None = None
-    download_images: Callable[[Path, Collection[str]], list[Path]] | None = None
+    download_questions: Callable[[Downloads], list[Path]] | None = None
+    download_images: Callable[[Downloads, Collection[str]], list[Path]] | None = None
 
     def image_files(self, folders: Sequence[Path], names: Collection[str]) -> dict[str, Path]:
         places = [folder / inner for folder in folders for inner in self.image_folders]

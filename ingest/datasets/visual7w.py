@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ingest.datasets.records import EXTRA, Question, Reader, find_file
-from ingest.download import RemoteFile, download_zip
+from ingest.download import RemoteFile
 from ingest.files import read_json
 
 QUESTIONS = RemoteFile("https://ai.stanford.edu/~yukez/papers/resources/dataset_v7w_telling.zip")
@@ -65,6 +65,6 @@ READER = Reader(
     questions=lambda folders: _read_file(find_file(folders, "dataset_v7w_telling.json")),
     extra=_read_extra,
     image_folders=("images",),
-    download_questions=lambda folder: [download_zip(QUESTIONS, folder)],
-    download_images=lambda folder, names: [download_zip(IMAGES, folder)],
+    download_questions=lambda downloads: [downloads.unzipped(QUESTIONS)],
+    download_images=lambda downloads, names: [downloads.unzipped(IMAGES)],
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ingest.datasets import vqa_layout
 from ingest.datasets.records import Question, Reader, find_file, optional_file
-from ingest.download import RemoteFile, download_zip
+from ingest.download import Downloads, RemoteFile
 
 QUESTIONS_URL = "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa"
 _ARCHIVES = "Questions_Train Questions_Val Questions_Test Annotations_Train Annotations_Val"
@@ -27,9 +27,9 @@ def _read(folders: Sequence[Path]) -> list[Question]:
     return [*questions, *unanswered.values()]
 
 
-def _download_questions(folder: Path) -> list[Path]:
+def _download_questions(downloads: Downloads) -> list[Path]:
     urls = (f"{QUESTIONS_URL}/v2_{name}_mscoco.zip" for name in _ARCHIVES.split())
-    return [download_zip(RemoteFile(url), folder) for url in urls]
+    return [downloads.unzipped(RemoteFile(url)) for url in urls]
 
 
 READER = Reader(

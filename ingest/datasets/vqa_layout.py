@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ingest.datasets.records import EXTRA, Question, find_file
-from ingest.download import RemoteFile, download_zip
+from ingest.download import Downloads, RemoteFile
 from ingest.files import read_json
 from kg.errors import KgvqaError
 
@@ -102,6 +102,6 @@ def read_extra(path: Path, known: Sequence[Question]) -> list[Question]:
     return questions
 
 
-def download_coco(folder: Path, names: Collection[str]) -> list[Path]:
-    archives = (RemoteFile(f"{IMAGES_URL}/{name}.zip") for name in COCO_FOLDERS)
-    return [download_zip(archive, folder, names) for archive in archives]
+def download_coco(downloads: Downloads, names: Collection[str]) -> list[Path]:
+    wanted = {part: {name for name in names if part in name} for part in COCO_FOLDERS}
+    return [downloads.unzipped(RemoteFile(f"{IMAGES_URL}/{p}.zip"), wanted[p]) for p in wanted]

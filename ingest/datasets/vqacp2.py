@@ -5,9 +5,7 @@ from pathlib import Path
 
 from ingest.datasets import vqa_layout
 from ingest.datasets.records import Question, Reader, find_file
-from ingest.download import RemoteFile, download
 
-QUESTIONS_URL = "https://computing.ece.vt.edu/~aish/vqacp"
 _FILES = {
     split: [f"vqacp_v2_{split}_{part}.json" for part in ("questions", "annotations")]
     for split in ("train", "test")
@@ -22,16 +20,5 @@ def _read(folders: Sequence[Path]) -> list[Question]:
     return questions
 
 
-def _download_questions(folder: Path) -> list[Path]:
-    for name in (name for names in _FILES.values() for name in names):
-        download(RemoteFile(f"{QUESTIONS_URL}/{name}"), folder)
-    return [folder]
-
-
-READER = Reader(
-    questions=_read,
-    extra=vqa_layout.read_extra,
-    image_folders=vqa_layout.COCO_FOLDERS,
-    download_questions=_download_questions,
-    download_images=vqa_layout.download_coco,
-)
+# Its official host no longer serves the files.
+READER = Reader(questions=_read, extra=vqa_layout.read_extra, image_folders=vqa_layout.COCO_FOLDERS)
