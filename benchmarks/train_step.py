@@ -88,8 +88,9 @@ def main():
     parser.add_argument("--precision", default="auto", choices=["auto", "bf16", "fp32"])
     parser.add_argument("--compile", action="store_true", help="also compiled, as on a GPU")
     options = parser.parse_args()
-    device, is_gpu = torch.device(options.device), options.device == "cuda"
-    if is_gpu and not torch.cuda.is_available():
+    is_gpu = options.device == "cuda"
+    device = best_device() if is_gpu else torch.device("cpu")
+    if device.type != options.device:
         sys.exit("There is no GPU here. Give cpu instead.")
     steps = options.steps or (200 if is_gpu else 10)
 

@@ -11,6 +11,7 @@ import torch
 from torch import distributed
 
 from supervqa.errors import SuperVqaError
+from supervqa.hardware import best_device, usable_gpus
 
 T = TypeVar("T")
 
@@ -29,10 +30,7 @@ class Team:
             return cls()
         team = cls(int(os.environ["RANK"]), size, int(os.environ["LOCAL_WORLD_SIZE"]))
         if not distributed.is_initialized():
-            if torch.cuda.is_available():
-                _require_gpus(team.on_this_host)
-                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-            backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+            backend = "cpu:gloo,cuda:nccl" if best_device().type == "cuda" else "gloo"
             distributed.init_process_group(backend)
         return team
 
@@ -55,8 +53,7 @@ def launched(processes: int, work: Callable[..., T], *arguments: Any) -> T:
         return work(*arguments)
     if Team.joined().size > 1:
         raise SuperVqaError("torchrun has started the processes already. Leave out --devices.")
-    if torch.cuda.is_available():
-        _require_gpus(processes)
+    usable_gpus(processes)
     from torch.distributed.elastic.multiprocessing.api import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.launcher.api import LaunchConfig, elastic_launch
@@ -96,8 +93,3 @@ def _outcome(threads: int, work: Callable[..., T], *arguments: Any) -> T | Excep
             return work(*arguments)
     except Exception as fault:
         return fault
-
-
-def _require_gpus(count: int) -> None:
-    if count > (present := torch.cuda.device_count()):
-        raise SuperVqaError(f"{count} processes need as many GPUs, and this host has {present}.")

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import warnings
+import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
@@ -22,7 +23,8 @@ from torch.nn import functional as F
 
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples, Targets
-from supervqa.hardware import best_device, best_dtype
+from supervqa.files import commit, write_whole
+from supervqa.hardware import best_device, best_dtype, usable_gpus
 from supervqa.loading import Loader, Step, fits
 from supervqa.network import Network
 from supervqa.own import Own
@@ -109,9 +111,8 @@ class _Learner(lightning.LightningModule):
         partial = folder / "resume.partial"
         self.trainer.save_checkpoint(partial, weights_only=False)
         if self.trainer.is_global_zero:
-            (folder / "curves.partial").write_text(json.dumps(self.curves))
-            (folder / "curves.partial").replace(folder / CURVES)
-            partial.replace(folder / CHECKPOINT)
+            write_whole(folder / CURVES, json.dumps(self.curves).encode())
+            commit(partial, folder / CHECKPOINT)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= {"curves": self.curves, "selection": self.selection.state}
@@ -161,6 +162,8 @@ def fit(
     checkpoint = folder / CHECKPOINT
     if len(set(team.gathered(checkpoint.exists()))) > 1:
         raise SuperVqaError(f"Only some hosts have {checkpoint}. Copy it to the others.")
+    if checkpoint.exists() and not _is_whole(checkpoint):
+        raise SuperVqaError(f"{checkpoint} is damaged. Delete it, to train from the first epoch.")
     workers = execution.workers
     if workers is None:
         workers = _GPU_WORKERS if device.type == "cuda" else 0
@@ -184,7 +187,7 @@ def fit(
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
-            **_spread_over(team, model),
+            **_spread_over(team, model, device),
         )
         try:
             trainer.fit(
@@ -198,10 +201,22 @@ def fit(
     selection.finish()
 
 
-def _spread_over(team: Team, model: Network) -> dict[str, Any]:
+def _is_whole(checkpoint: Path) -> bool:
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except zipfile.BadZipFile:
+        return False
+
+
+def _spread_over(team: Team, model: Network, device: torch.device) -> dict[str, Any]:
     """The environment is named, or Lightning would guess one from a scheduler's variables."""
+    is_gpu = device.type == "cuda"
     if team.size == 1:
-        return {"devices": 1, "plugins": [LightningEnvironment()]}
+        return {
+            "devices": [device.index or 0] if is_gpu else 1,
+            "plugins": [LightningEnvironment()],
+        }
     # Our models use the same weights at every step. Looking for unused ones waits for the device.
     is_own = isinstance(model, Own)
     strategy = DDPStrategy(
@@ -212,4 +227,5 @@ def _spread_over(team: Team, model: Network) -> dict[str, Any]:
         gradient_as_bucket_view=True,
     )
     hosts = team.size // team.on_this_host
-    return {"devices": team.on_this_host, "num_nodes": hosts, "strategy": strategy}
+    devices = usable_gpus()[: team.on_this_host] if is_gpu else team.on_this_host
+    return {"devices": devices, "num_nodes": hosts, "strategy": strategy}

@@ -4,8 +4,9 @@ python -m pytest --noconftest tests/test_devices.py
 """
 
 import copy
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import torch
@@ -13,9 +14,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_map_only
 
 from supervqa import training
+from supervqa.hardware import best_device
 from supervqa.loading import Loader
 from supervqa.models import untrained
-from supervqa.presets import PRESETS
+from supervqa.nsm.relations import RelationNetwork, graph_of
+from supervqa.presets import ABLATIONS, MACHINE_ABLATIONS, MACHINE_PRESETS, PRESETS
 from supervqa.settings import Execution
 from supervqa.team import Team
 from supervqa.training import loss_of
@@ -29,8 +32,9 @@ from tests.tiny_data import (
     trained,
     with_features,
 )
+from tests.toy_graphs import toy_data
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(best_device().type != "cuda", reason="needs a GPU")
 GPU = pytest.param("cuda", marks=needs_gpu)
 
 
@@ -62,49 +66,107 @@ def test_it_learns_from_the_hosts_memory_and_compiled(data, tmp_path, monkeypatc
     assert learns(settings, data, tmp_path, execution=Execution(compile=compile))
 
 
+class Pooled(torch.nn.Module):
+    def __init__(self, shapes):
+        super().__init__()
+        self.answer = torch.nn.Linear(shapes.region_width, shapes.answers)
+
+    def forward(self, batch):
+        return self.answer(batch.regions_BNF.mean(1))
+
+
+OTHER_READINGS = (
+    *("scaled_attention=false", "scaled_agreement=true", "normalised_gates=true"),
+    *("agreement_over=modules", "question_pooling=mean", "reader_share=0"),
+)
+VARIANTS = [
+    *product(PRESETS, ["labels"], [*ABLATIONS.values(), *OTHER_READINGS]),
+    *product(PRESETS, ["labels", "features", "pixels", "choices"], ["seed=0"]),
+    *product(MACHINE_PRESETS, ["graphs"], ["seed=0", *MACHINE_ABLATIONS.values()]),
+    ("paper", "own", "seed=0"),
+]
+
+
+@pytest.fixture(params=VARIANTS, ids="-".join)
+def variant(request, tmp_path):
+    """A model with its training settings and its data: every model, head and ablation."""
+    preset, kind, change = request.param
+    if kind == "graphs":
+        settings = MACHINE_PRESETS[preset].changed(["width=16", "steps=2", change])
+        _, examples, targets, *_ = toy_data(40, seed=0)
+    else:
+        settings = PRESETS[preset].changed([*SMALL, change])
+        examples, targets = tiny_data()
+        if not settings.model.paths:
+            examples = replace(examples, paths_QK=examples.paths_QK[:, :0])
+    if kind == "features":
+        examples = with_features(examples, tmp_path)
+    elif kind == "pixels":
+        looks = {"looks_RV": torch.rand(2, 6).half(), "answer_looks_AV": torch.rand(4, 6)}
+        examples = replace(examples, **looks, candidate_likeness_QC=torch.rand(81, 2).half())
+    elif kind == "choices":
+        choices = {"choices_QH": torch.arange(1, 5).expand(81, 4), "candidates_QC": None}
+        examples = replace(examples, **choices, choice_likeness_QH=torch.rand(81, 4).half())
+    model = untrained(settings, examples, targets, Pooled if kind == "own" else None)
+    return model, settings.training, (examples, targets)
+
+
 @pytest.mark.parametrize("device", ["meta", GPU])
-@pytest.mark.parametrize("preset", PRESETS)
-def test_a_step_never_waits_for_the_device(data, preset, device, monkeypatch):
+def test_a_step_never_waits_for_the_device(variant, device, monkeypatch):
     """A meta tensor has no values, so whatever would read one fails. Nor has it autocast."""
     if device == "meta":
         monkeypatch.setattr(torch, "is_autocast_enabled", lambda _: False)
         monkeypatch.setattr(torch, "autocast", lambda *_, enabled: nullcontext())
-    settings, device = PRESETS[preset].changed(SMALL), torch.device(device)
-    model = untrained(settings, *data).to(device)
-    steps = iter(Loader(*data, 16, device, resident=True))
-    first = next(steps)
+    (model, settings, data), device = variant, torch.device(device)
+    model.to(device)
+    first, step, *_ = Loader(*data, 16, device, resident=not data[0].graphs)
     if device.type == "cuda":
         torch.cuda.set_sync_debug_mode("error")
     try:
-        for step in steps:
-            loss_of(model, settings.training, step).backward()
-            assert step.batch.regions_BNF.shape == first.batch.regions_BNF.shape
+        loss_of(model, settings, step).backward()
     finally:
         if device.type == "cuda":
             torch.cuda.set_sync_debug_mode("default")
-    assert model.regions.weight.grad.device.type == device.type
+    assert step.batch.regions_BNF.shape == first.batch.regions_BNF.shape
+    assert {p.grad.device.type for p in model.parameters() if p.grad is not None} == {device.type}
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_the_types_agree_under_cudas_autocast(data, preset):
-    """Its rules differ from the CPU's. Fake tensors follow them without a GPU."""
-
+@contextmanager
+def on_fake_cuda(model, inputs):
     def fake(tensor):
         return torch.empty(tensor.shape, dtype=tensor.dtype, device="cuda")
 
-    settings = PRESETS[preset].changed(SMALL)
-    model, step = untrained(settings, *data), next(iter(Loader(*data, 16, CPU)))
     with FakeTensorMode(), torch.backends.cudnn.flags(enabled=False):
         for module in model.modules():
             for tensors in (module._parameters, module._buffers):
                 tensors.update(tree_map_only(torch.Tensor, fake, dict(tensors)))
+        yield tree_map_only(torch.Tensor, fake, inputs)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, None], ids=["bf16", "fp32"])
+def test_the_types_and_devices_agree_on_cuda(variant, dtype):
+    """Its autocast differs from the CPU's. Fake tensors follow its rules without a GPU."""
+    model, settings, data = variant
+    step = next(iter(Loader(*data, 16, CPU)))
+    with on_fake_cuda(model, step) as step:
         torch.set_autocast_dtype("cuda", torch.bfloat16)
-        torch.set_autocast_enabled("cuda", True)
+        torch.set_autocast_enabled("cuda", bool(dtype))
         try:
-            loss = loss_of(model, settings.training, tree_map_only(torch.Tensor, fake, step))
+            loss = loss_of(model, settings, step)
         finally:
             torch.set_autocast_enabled("cuda", False)
-    assert (loss.device.type, loss.dtype) == ("cuda", torch.float32)
+        logits = model.eval().scores(step.batch).logits_BL
+    assert (loss.device.type, loss.dtype, logits.device.type) == ("cuda", torch.float32, "cuda")
+
+
+def test_the_network_of_relations_keeps_to_cuda():
+    model = RelationNetwork(text_width=8, relations=3)
+    # Which edges are loops depends on their values, and fake tensors have none.
+    model.attention.add_self_loops = False
+    graph = graph_of(torch.rand(5, 8), torch.tensor([[0.0, 0, 1, 1]] * 5))
+    with on_fake_cuda(model, graph.to_dict()) as fields:
+        logits = model(type(graph)(**fields), fields["edge_index"])
+    assert (logits.shape, logits.device.type) == ((20, 4), "cuda")
 
 
 def test_the_layer_compiles_into_one_graph_with_the_same_gradients():
