@@ -13,11 +13,14 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
+from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +28,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from kg.errors import NoGraphError, UnavailableError
-from kg.files import locked, replace_text, staged
+from kg.files import PARTIAL, is_read_only, locked, replace_text, staged
 from kg.paths import NOTES
 from kg.progress import Advance, Progress, unwatched
 from kg.store import Dialect, GraphInfo
@@ -50,10 +53,7 @@ _EDGES_AROUND = """MATCH (a:Concept {{name: $name}}){hop}(m:Concept)
         m.name AS neighbour, m.id AS neighbour_id, m.degree AS degree{notes}"""
 _NOTES = "".join(f", coalesce(x.{note}, '') AS {note}" for note in NOTES)
 _BASE, _OWN = "edges.parquet", "facts.parquet"
-
-
-class _DamagedError(UnavailableError):
-    pass
+_GENERATION = re.compile(rf"\.?[0-9a-f]{{32}}({PARTIAL})?")
 
 
 def _database(folder: Path, *, read_only: bool) -> ladybug.Database:
@@ -143,18 +143,19 @@ class EmbeddedStore:
         self._folder = folder
         self._pointer = folder / "current.json"
         self._writing = folder / "write.lock"
-        # Held briefly, so that a generation is not removed between being named and being opened.
-        self._switching = FileLock(folder / "switch.lock")
 
     def info(self) -> GraphInfo | None:
-        return self._current()[1] if self._pointer.exists() else None
+        return current[1] if (current := self._current()) else None
 
     def open(self) -> EmbeddedGraph:
-        if not self._pointer.exists():
-            raise NoGraphError(self.place)
         try:
             return self._open_current()
-        except RuntimeError:
+        except RuntimeError as error:
+            if is_read_only(self._writing):
+                raise UnavailableError(
+                    f"The graph in {self._folder} cannot be opened ({error}). Use it once with the "
+                    "right to write there, which rebuilds it."
+                ) from error
             self.change_own_facts(lambda facts: facts)
             return self._open_current()
 
@@ -163,31 +164,26 @@ class EmbeddedStore:
             self._write(tables, self.own_facts(), progress)
 
     def own_facts(self) -> pl.DataFrame:
-        import polars as pl
-
-        from kg.own_facts import SCHEMA
-
         with self._switching:
-            try:
-                files = [self._current()[0] / _OWN] if self._pointer.exists() else []
-            except _DamagedError:  # the ingest that mends the pointer must not lose them
-                whole = (f for f in self._folder.glob(f"*/{_OWN}") if not f.parent.suffix)
-                files = sorted(whole, key=os.path.getmtime)[-1:]
-            remedy = "Delete it, and load your files again with `kgvqa ingest facts`."
-            tables = [_table(file, remedy) for file in files if file.exists()]
-        return pl.concat([pl.DataFrame(schema=SCHEMA), *tables])
+            current = self._current()
+            return _own_facts_in(current[0] if current else self._folder)
 
     def change_own_facts(self, change: Change, progress: Progress = unwatched) -> None:
         from kg.own_facts import ALONE
-        from kg.tables import GraphTables
 
         with locked(self._writing):
             facts, base = change(self.own_facts()), None
-            if self._pointer.exists():
-                generation, info = self._current()
+            if current := self._current():
+                generation, info = current
                 if info.source != ALONE or (generation / _BASE).exists():
-                    base = GraphTables.from_edges(_table(generation / _BASE, _REMEDY), info.source)
+                    base = _base_in(generation, info.source)
             self._write(base, facts, progress)
+
+    @cached_property
+    def _switching(self) -> AbstractContextManager[object]:
+        """Held briefly, so that a generation is not removed between being named and opened."""
+        lock = self._folder / "switch.lock"
+        return nullcontext() if is_read_only(lock) else FileLock(lock)
 
     def _write(self, base: GraphTables | None, facts: pl.DataFrame, progress: Progress) -> None:
         from polars.exceptions import PolarsError
@@ -199,7 +195,9 @@ class EmbeddedStore:
             try:
                 with staged(generation) as staging, progress("Edges", len(tables.edges)) as advance:
                     if base:
-                        base.edges.write_parquet(staging / _BASE)
+                        base.edges.write_parquet(
+                            staging / _BASE, metadata={"source": base.info.source}
+                        )
                     facts.write_parquet(staging / _OWN)
                     _write_database(staging, tables, advance)
             except (RuntimeError, PolarsError) as error:
@@ -209,28 +207,81 @@ class EmbeddedStore:
                 ) from error
         with self._switching:
             if tables:
-                pointer = {"generation": generation.name, "graph": asdict(tables.info)}
-                replace_text(self._pointer, json.dumps({"format": FORMAT, **pointer}))
+                self._point_at(generation, tables.info)
             else:
                 self._pointer.unlink(missing_ok=True)
             for old in self._folder.iterdir():
-                if old.is_dir() and old != generation:
+                if _GENERATION.fullmatch(old.name) and old != generation:
+                    # These first: what is left must not be taken for a graph to recover.
+                    for table in (_BASE, _OWN):
+                        (old / table).unlink(missing_ok=True)
                     shutil.rmtree(old, ignore_errors=True)
 
-    def _current(self) -> tuple[Path, GraphInfo]:
-        try:
+    def _point_at(self, generation: Path, info: GraphInfo) -> None:
+        pointer = {"format": FORMAT, "generation": generation.name, "graph": asdict(info)}
+        replace_text(self._pointer, json.dumps(pointer))
+
+    def _current(self) -> tuple[Path, GraphInfo] | None:
+        if (named := self._named()) or not self._folder.exists():
+            return named
+        with self._switching:
+            return self._named() or self._recovered()
+
+    def _named(self) -> tuple[Path, GraphInfo] | None:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             pointer: dict[str, Any] = json.loads(self._pointer.read_bytes())
             if pointer["format"] > FORMAT:
                 raise UnavailableError(
                     f"{self._folder} was written by a newer kgvqa. Upgrade kgvqa."
                 )
-            return self._folder / pointer["generation"], GraphInfo(**pointer["graph"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise _DamagedError(f"{self._pointer} is damaged. {_REMEDY}") from error
+            if (generation := self._folder / pointer["generation"]).is_dir():
+                return generation, GraphInfo(**pointer["graph"])
+        return None
+
+    def _recovered(self) -> tuple[Path, GraphInfo] | None:
+        """The newest generation, for when the pointer is lost or damaged."""
+        files = [f for table in (_BASE, _OWN) for f in self._folder.glob(f"[!.]*/{table}")]
+        if not (files := [file for file in files if _GENERATION.fullmatch(file.parent.name)]):
+            return None
+        from kg.own_facts import joined
+
+        generation = max(files, key=os.path.getmtime).parent
+        base = _base_in(generation) if (generation / _BASE).exists() else None
+        if not (tables := joined(base, _own_facts_in(generation))):
+            return None
+        if not is_read_only(self._pointer):
+            self._point_at(generation, tables.info)
+        return generation, tables.info
 
     def _open_current(self) -> EmbeddedGraph:
+        if not self._folder.exists():
+            raise NoGraphError(self.place)
         with self._switching:
-            return EmbeddedGraph(*self._current())
+            if not (current := self._current()):
+                raise NoGraphError(self.place)
+            return EmbeddedGraph(*current)
+
+
+def _base_in(generation: Path, source: str | None = None) -> GraphTables:
+    import polars as pl
+
+    from kg.tables import GraphTables
+
+    edges = _table(generation / _BASE, "Delete it, and run `kgvqa ingest conceptnet` again.")
+    if source is None:
+        with (generation / _BASE).open("rb") as file:
+            source = pl.read_parquet_metadata(file).get("source", "ConceptNet")
+    return GraphTables.from_edges(edges, source)
+
+
+def _own_facts_in(generation: Path) -> pl.DataFrame:
+    import polars as pl
+
+    from kg.own_facts import SCHEMA
+
+    remedy = "Delete it, and load your files again with `kgvqa ingest facts`."
+    tables = [_table(generation / _OWN, remedy)] if (generation / _OWN).exists() else []
+    return pl.concat([pl.DataFrame(schema=SCHEMA), *tables])
 
 
 def _table(file: Path, remedy: str) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 from ingest.conceptnet import read_dump
 from kg.errors import GraphReplacedError, UnavailableError
+from kg.neo4j import state
 from kg.neo4j.connection import Connection
 from kgvqa import Engine, Workspace
 from kgvqa.cases import Investigator
@@ -191,6 +192,32 @@ def test_a_bad_setting_gets_one_line_and_no_other_graph(
     assert cause in error_of(*ASK)
     for secret in (password, "hunter2"):
         assert secret not in line + repr(Workspace.from_environment())
+
+
+@pytest.mark.parametrize("scheme", ["bolt", "neo4j"])
+def test_a_certificate_that_is_not_trusted_is_named_with_its_remedies(neo4j, monkeypatch, scheme):
+    monkeypatch.setenv("NEO4J_URI", neo4j.server.uri.replace("bolt", f"{scheme}+s"))
+    message = error_of("status")
+    assert "certificate that is not trusted (self-signed" in message
+    assert "Start the server" not in message
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(neo4j.certificate))
+    assert kgvqa("status")["graph"] is None
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.setenv("NEO4J_URI", neo4j.server.uri.replace("bolt", f"{scheme}+ssc"))
+    assert kgvqa("status")["graph"] is None
+
+
+def test_an_ingest_does_not_go_by_a_member_that_lags(neo4j, tmp_path, monkeypatch):
+    """A cluster sends reads to any member. This one has yet to see the first file."""
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"{name}x,isa,tool")
+    stale = {work: Connection(neo4j.server).read(work) for work in (state.current, state.own_facts)}
+    kgvqa("ingest", "facts", tmp_path / "a.csv")
+    with monkeypatch.context() as patch:
+        patch.setattr(Connection, "read", lambda _, work: stale[work])
+        kgvqa("ingest", "facts", tmp_path / "b.csv")
+    assert kgvqa("status")["graph"]["files"] == {"a.csv": 1, "b.csv": 1}
 
 
 def test_a_newer_format_is_neither_read_nor_overwritten(neo4j, load, tmp_path):

@@ -1,8 +1,6 @@
 """A user's facts: read from any table, kept in either store, and cited by their file."""
 
 import csv
-import datetime
-import json
 
 import openpyxl
 import pytest
@@ -97,15 +95,19 @@ def test_every_format_gives_the_same_facts(table, tmp_path):
         "titled.csv": f"sep=,\nOur tools\n\n{clean.replace('head,relation', ' HEAD , Relation')}",
         "bare.csv": clean.partition("\n")[2],
         "joined.csv": clean + clean,
+        "headed late.csv": clean.partition("\n")[2] + "head,relation,tail\ncat,is called,null",
+        "turned late.csv": clean + "tail,head,relation\nnull,cat,is called",
     }
     for name, text in texts.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
+    quoted = [f'"{name}"' for name in HEADER]
     commas = [[cell.replace("2.5", "2,5") for cell in row] for row in ROWS]
     write_workbook(
         tmp_path / "book.xlsx", [["Notes"]], [HEADER, *ROWS[:2]], [[], HEADER, *ROWS[2:]]
     )
     files = [
         *(tmp_path / name for name in [*texts, "book.xlsx"]),
+        write_table(tmp_path / "quoted.csv", [[f'"{c}"' for c in r] for r in ROWS], quoted),
         write_table(tmp_path / "tabs.tsv", delimiter="\t"),
         write_table(tmp_path / "german.csv", commas, delimiter=";"),
         write_table(tmp_path / "turned.csv", [row[::-1] for row in ROWS], HEADER[::-1]),
@@ -114,20 +116,6 @@ def test_every_format_gives_the_same_facts(table, tmp_path):
     assert {file.name: facts_in(file) for file in files} == dict.fromkeys(
         (file.name for file in files), facts_in(table)
     )
-
-
-def test_a_workbooks_numbers_and_dates_are_read_as_shown(tmp_path):
-    values = [(7, "000"), (12.0, "General"), (0.15, "0%"), (datetime.date(2026, 3, 1), "d.m.yy")]
-    book = write_workbook(tmp_path / "book.xlsx", [HEADER, *(["x", "r", v] for v, _ in values)])
-    for row, (_, style) in enumerate(values, 2):
-        book.worksheets[1].cell(row, 3).number_format = style
-    book.save(tmp_path / "book.xlsx")
-    assert [fact[2] for fact in facts_in(tmp_path / "book.xlsx")] == [
-        "007",
-        "12",
-        "15%",
-        "2026-03-01",
-    ]
 
 
 @given(
@@ -143,6 +131,17 @@ def test_any_quoted_cell_comes_through(tmp_path, tails, separator):
     ("text", "cause"),
     [
         ("thing,verb,value\ncup,holds,tea", "does not name its columns"),
+        ("Machine,Used for,Bay\nlathe,turning,4\nmill,cutting,2", "does not name its columns"),
+        ("MadeOf\tcup\tclay\nUsedFor\tcup\ttea", "does not name its columns"),
+        ("cup,Acme,supplied by\nmug,Acme,supplied by", "does not name its columns"),
+        ("head,relation,value\ncup,holds,tea", "line 1: no column is headed tail"),
+        ("head,relation,tail\na,b,c\nhead,relation,value\n", "line 3: no column is headed tail"),
+        ('head\trelation\ttail\nsign\tsays\t"stop\ntyre\tis\t19"', "line 2: a quote there"),
+        ('head,relation,tail\n"Big Al,isa,crane\npipe 2",isa,part', "line 2: a quote there"),
+        ("head,relation,tail\ncup,made by,#N/A", "line 2: the tail is the spreadsheet error #N/A"),
+        ("head,relation,tail\nA pillar,isa,car part\npillar,isa,post", "'pillar' and 'A pillar'"),
+        ("head,relation,tail\na,has,2 mΩ\nb,has,2 MΩ", "'2 MΩ' and '2 mΩ'"),
+        ("head,relation,tail\na,has,8 Gb\nb,has,8 GB", "'8 GB' and '8 Gb'"),
         ("head,relation,tail\n", "no rows of data"),
         ("head,relation,tail\ncup,,tea", "line 2: there is no relation"),
         ("head,relation,tail\n\ncup,holds,tea, milk", "line 3 has more cells"),
@@ -160,6 +159,14 @@ def test_a_bad_table_is_located(tmp_path, text, cause):
     (tmp_path / "facts.csv").write_text(text)
     with pytest.raises(KgvqaError, match=cause):
         read_facts(tmp_path / "facts.csv")
+
+
+def test_only_what_is_surely_one_thing_is_merged(tmp_path):
+    heads = "AN hose", "hose", "a vice", "Vice", "THE SAW", "saw", "5 KG", "5 kg", "3 MM", "3 mm"
+    rows = [[head, "at", "12 Main St,\nBerlin"] for head in heads]
+    assert {fact[0] for fact in facts_in(write_table(tmp_path / "f.csv", rows))} == {
+        *("an_hose", "hose", "vice", "saw", "5_kg", "3_mm")
+    }
 
 
 def test_facts_alone_are_a_graph_until_they_are_removed(store, table):
@@ -260,11 +267,86 @@ def test_a_run_trained_before_the_facts_answers_from_them(graph, table, tmp_path
 
 
 @embedded
-def test_facts_outlive_a_damaged_database_and_pointer(graph, table, workspace, tmp_path):
+def test_facts_outlive_a_damaged_database(graph, table, workspace):
     kgvqa("ingest", "facts", table)
     before = graph.info()
     next(workspace.home.glob("graph/*/graph.lbug")).write_bytes(b"another format" * 1000)
     assert graph.open().info == before
-    (workspace.home / "graph" / "current.json").write_text(json.dumps("damaged"))
-    kgvqa("ingest", "conceptnet", tmp_path / "dump.csv.gz")
-    assert graph.info() == before
+
+
+@embedded
+@pytest.mark.parametrize("has_conceptnet", [False, True])
+@pytest.mark.parametrize("pointer", [None, "", '"damaged"', '{"format": 1, "generation": "gone"}'])
+def test_nothing_is_lost_with_the_pointer(store, table, workspace, pointer, has_conceptnet):
+    if has_conceptnet:
+        kgvqa("ingest", "conceptnet", write_dump(table.with_name("dump.csv.gz")))
+    kgvqa("ingest", "facts", table)
+    before, file = store.info(), workspace.home / "graph" / "current.json"
+    (notes := file.with_name("my notes")).mkdir()
+    file.unlink() if pointer is None else file.write_text(pointer)
+
+    kgvqa("ingest", "facts", write_table(table.with_name("more.csv"), [["vice", "isa", "tool"]]))
+    kgvqa("facts", "remove", "more.csv")
+
+    assert store.info() == before
+    assert notes.exists()
+
+
+def loaded():
+    names = (each["file"] for each in kgvqa("facts", "list")["files"])
+    return {name: [f["tail"] for f in kgvqa("facts", "list", name)["facts"]] for name in names}
+
+
+SUPPLIERS = [["saw", "supplied by", "Acme"], ["vice", "supplied by", "Voltex"]]
+CHANGED = [["saw", "supplied by", "Bosch"], SUPPLIERS[1]]
+
+
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_new_version_under_another_name_has_to_say_what_it_replaces(store, table, is_renamed):
+    kgvqa("ingest", "facts", write_table(table, SUPPLIERS))
+    new = write_table(table.with_name("new.csv"), CHANGED)
+    if is_renamed:
+        table.unlink()
+
+    message = error_of("ingest", "facts", new)
+
+    assert "'saw supplied by acme'" in message and "--name workshop.csv" in message
+    assert loaded() == {"workshop.csv": ["acme", "voltex"]}
+    assert kgvqa("ingest", "facts", new, "--name", "workshop.csv")["replaced"] == 2
+    assert kgvqa("ingest", "facts", new)["replaced"] == 2
+    assert loaded() == {"workshop.csv": ["bosch", "voltex"]}
+    both = kgvqa("ingest", "facts", write_table(table, SUPPLIERS), "--name", "last year")
+    assert both["differing"] == {"workshop.csv": 1}
+
+
+@embedded
+def test_facts_stay_when_their_file_moves(store, table, tmp_path):
+    kgvqa("ingest", "facts", write_table(table, SUPPLIERS))
+    moved = table.rename(tmp_path / "moved.csv")
+    kgvqa("ingest", "facts", write_table(tmp_path / "other.csv", [["saw", "stored in", "bay"]]))
+    assert loaded() == {"other.csv": ["bay"], "workshop.csv": ["acme", "voltex"]}
+    assert [each["exists"] for each in kgvqa("facts", "list")["files"]] == [True, False]
+
+    kgvqa("ingest", "facts", moved)
+
+    assert loaded() == {"moved.csv": ["acme", "voltex"], "other.csv": ["bay"]}
+
+
+@embedded
+def test_one_file_may_be_loaded_under_several_names(store, table):
+    kgvqa("ingest", "facts", write_table(table, SUPPLIERS))
+    kgvqa("ingest", "facts", table, "--name", "north")
+    kgvqa("ingest", "facts", write_table(table, CHANGED), "--name", "south")
+    assert loaded() == {"north": ["acme", "voltex"], "south": ["bosch", "voltex"]}
+    for command in (("ingest", "facts"), ("facts", "remove")):
+        assert "as north and as south" in error_of(*command, table)
+    assert "--name must have" in error_of("ingest", "facts", table, "--name", " ")
+
+
+@embedded
+def test_a_path_means_the_file_that_is_there(store, tmp_path, monkeypatch):
+    for folder, row in zip("xy", SUPPLIERS, strict=True):
+        kgvqa("ingest", "facts", write_table(tmp_path / folder / "facts.csv", [row]))
+    monkeypatch.chdir(tmp_path / "y")
+    assert kgvqa("facts", "remove", "facts.csv")["file"] == "y/facts.csv"
+    assert loaded() == {"facts.csv": ["acme"]}

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -69,7 +70,22 @@ class Connection:
             raise UnavailableError(f"{self.place} {_explained(error)}") from error
 
 
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    if error:
+        yield error
+        inner = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        for each in (*inner, error.__cause__ or error.__context__):
+            yield from _causes(each)
+
+
 def _explained(error: Exception) -> str:
+    for each in _causes(error):
+        if isinstance(each, ssl.SSLCertVerificationError):
+            return (
+                f"has a certificate that is not trusted ({each.verify_message.rstrip('.')}). Check "
+                "the host's name, and name its issuer's certificate in SSL_CERT_FILE. For a "
+                "self-signed one, +ssc in place of +s in NEO4J_URI skips the check."
+            )
     if not isinstance(error, exceptions.Neo4jError):
         return (
             "cannot be reached. Start the server and check NEO4J_URI (its Bolt port, and +s only "

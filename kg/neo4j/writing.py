@@ -61,7 +61,8 @@ def publish(
     for statement in _SCHEMA.read_text().splitlines():
         connection.write(partial(_values, statement))
     with _only_writer(connection, progress) as writer:
-        old, old_facts = connection.read(state.current), connection.read(state.own_facts)
+        # In a cluster, only a write is sure to reach the member that has the last ingest's state.
+        old, old_facts = connection.write(state.current), connection.write(state.own_facts)
         facts = change(old_facts)
         if writer.run(_IS_UNTIDY)[0]:
             writer.sweep(old, "Clearing an unfinished ingest")

@@ -36,16 +36,19 @@ def conceptnet(workspace: Workspace, output: Output, source: str | None) -> None
 
 @ingest.command("facts")
 @click.argument("file", type=FILE)
+@click.option(
+    "--name", help="What to cite it as. It replaces the table of that name, from any file."
+)
 @workspace_command
-def ingest_facts(workspace: Workspace, output: Output, file: Path) -> None:
+def ingest_facts(workspace: Workspace, output: Output, file: Path, name: str | None) -> None:
     """Add your own facts to the graph, in place of that file's earlier ones.
 
-    FILE is CSV, TSV, JSON Lines or xlsx, with the columns head, relation and tail, and optionally
+    FILE is CSV, TSV, JSON or xlsx, with the columns head, relation and tail, and optionally
     weight and source.
     """
     from kgvqa import facts
 
-    output.show(facts.ingest_facts(workspace, file), views.loaded_facts)
+    output.show(facts.ingest_facts(workspace, file, name), views.loaded_facts)
 
 
 @ingest.command()

@@ -54,7 +54,9 @@ def takes_requests(command: Callable[..., None]) -> Callable[..., None]:
 
     @one_question
     @click.option(
-        "--batch", type=FILE, help='JSON Lines of {"question", "labels" or "image", "id"}.'
+        "--batch",
+        type=FILE,
+        help='JSON Lines, or an array, of {"question", "labels" or "image", "id"}.',
     )
     @functools.wraps(command)
     def run(

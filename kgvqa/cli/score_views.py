@@ -34,6 +34,9 @@ def report(result: Result) -> Group:
     if "deviation" in result:
         rows += [(f"  fold {each['fold']}", _accuracy(each)) for each in result["folds"]]
         rows.append(("  deviation", result["deviation"]))
+    if untuned := result.get("untuned"):
+        line = "{accuracy:.2f}, on the {questions:,} questions whose pictures no tuning has seen"
+        rows.append(("  untuned", line.format(**untuned)))
     rows += [(f"  {name}", f"{value:.2f}") for name, value in result.get("categories", {}).items()]
     for name in filter(result.__contains__, _GQA_METRICS):
         rows.append(
@@ -59,7 +62,9 @@ def report(result: Result) -> Group:
     for member in result.get("members", ()):
         rows.append(("Member", f"{_accuracy(member)}  {member['run']}"))
     files = (
-        f"{name.title()}: {result[name]}" for name in ("predictions", "run") if result.get(name)
+        f"{name.title()}: {result[name]}"
+        for name in ("predictions", "run", "hint")
+        if result.get(name)
     )
     return Group(grid(*rows), *files)
 

@@ -1,5 +1,6 @@
 """Each command's JSON, laid out for people."""
 
+import shlex
 from collections.abc import Iterator
 from itertools import islice
 
@@ -38,11 +39,24 @@ def loaded_facts(result: Result) -> Group:
     if result["replaced"]:
         line += f", in place of {result['replaced']:,}"
     dropped = ((f"dropped: {why}", count) for why, count in result["dropped"].items() if count)
-    return Group(line, grid(*islice(result["relations"].items(), 30), *dropped, numbers=True))
+    differing = (
+        f"{name} still gives other values for the same things and relations ({count:,} facts). "
+        f"If it is out of date, run `kgvqa facts remove {shlex.quote(name)}`."
+        for name, count in result["differing"].items()
+    )
+    counts = grid(*islice(result["relations"].items(), 30), *dropped, numbers=True)
+    return Group(line, counts, *_skipped(result), *differing)
+
+
+def _skipped(result: Result) -> Iterator[str]:
+    return (f"Skipped {each}." for each in result.get("skipped", ()))
 
 
 def fact_files(result: Result) -> Table | str:
-    rows = [(each["file"], "{facts:,} facts, {path}".format(**each)) for each in result["files"]]
+    rows = [
+        (each["file"], "{facts:,} facts, {path}".format(**each) + " (gone)" * (not each["exists"]))
+        for each in result["files"]
+    ]
     return grid(*rows) if rows else "No facts are loaded. Run `kgvqa ingest facts FILE`."
 
 
@@ -51,7 +65,7 @@ def facts(result: Result) -> str:
 
 
 def removed_facts(result: Result) -> str:
-    return "Removed the {removed:,} facts of {file}.".format(**result)
+    return "Removed the {removed:,} facts of {file} ({path}).".format(**result)
 
 
 def _credit(edges: list[Result]) -> str:
@@ -69,7 +83,9 @@ def _dataset_line(dataset: Result) -> str:
 
 
 def dataset(result: Result) -> Group:
-    return Group(_dataset_line(result), grid(*result["splits"].items(), numbers=True))
+    split_by = [f"Split by {result['split_by']}."] if "split_by" in result else []
+    splits = grid(*result["splits"].items(), numbers=True)
+    return Group(_dataset_line(result), splits, *split_by, *_skipped(result))
 
 
 def _chain(path: Result) -> Text:
