@@ -125,9 +125,8 @@ class Engine:
     def encode(self, found: Sequence[Retrieved], k: int) -> Knowledge:
         """The tensors of the first `k` paths of each result."""
         with self._turn:
-            return Knowledge.of(
-                [each._replace(paths=each.paths[:k]) for each in found], k, self._text
-            )
+            encode = partial(self._text.encode, description="Encoding paths")
+            return Knowledge.of([each._replace(paths=each.paths[:k]) for each in found], k, encode)
 
     def ask(
         self,
@@ -251,9 +250,11 @@ class Engine:
 def _loaded(workspace: Workspace, name: str | Path) -> "Run":
     """Of a run of several folds, the first fold's model."""
     from kgvqa.runs import model_folders
+    from supervqa.hardware import best_device
     from supervqa.run import Run
 
     try:
+        best_device()  # a wrong KGVQA_DEVICE is reported now, not at each question
         return Run.load(model_folders(workspace, name)[1][0])
     except SuperVqaError as error:
         raise KgvqaError(str(error)) from error

@@ -1,8 +1,7 @@
 """Ranked paths as tensors. Q questions, K paths, E the text model's width."""
 
 import json
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import save
 
 from retrieval.retriever import Retrieved
-from retrieval.text import Floats, TextEncoder
+from retrieval.text import Floats
 
 
 class Knowledge(NamedTuple):
@@ -26,23 +25,19 @@ class Knowledge(NamedTuple):
     """The sentence that each vector encodes."""
 
     @classmethod
-    def of(cls, found: Sequence[Retrieved], count: int, text: TextEncoder) -> Self:
+    def of(
+        cls, found: Sequence[Retrieved], count: int, encode: Callable[[list[str]], Floats]
+    ) -> Self:
         texts = [[path.text for path in each.paths] for each in found]
         mask_QK = np.arange(count) < np.array([len(each) for each in texts])[:, None]
         rows = {"": 0}
         rows_QK = np.zeros(mask_QK.shape, np.intp)
         rows_QK[mask_QK] = [rows.setdefault(t, len(rows)) for each in texts for t in each]
-        vectors_TE = text.encode(list(rows), "Encoding paths")
+        vectors_TE = encode(list(rows))
         vectors_TE[0] = 0
         scores_QK = np.zeros(mask_QK.shape, np.float32)
         scores_QK[mask_QK] = [path.score for each in found for path in each.paths]
         return cls(vectors_TE[rows_QK], mask_QK, scores_QK, texts)
-
-    @classmethod
-    def joined(cls, batches: Sequence[Self]) -> Self:
-        *tensors, texts = zip(*batches, strict=True)
-        vectors_QKE, mask_QK, scores_QK = map(np.concatenate, tensors)
-        return cls(vectors_QKE, mask_QK, scores_QK, list(chain.from_iterable(texts)))
 
     def only(self) -> "Knowledge":
         """A batch of one, without its leading axis."""

@@ -18,7 +18,7 @@ from kgvqa.engine import Engine
 from kgvqa.queries import Request
 from kgvqa.service import bodies
 from kgvqa.service.access import Access
-from kgvqa.service.batching import Batcher
+from kgvqa.service.batching import Batcher, Check
 from retrieval.retriever import Retrieved
 
 _FAULTS: dict[int | str, dict[str, Any]] = {
@@ -62,7 +62,7 @@ def create_app(
     async def with_labels(request: fastapi.Request) -> Request | list[Request]:
         asked = await bodies.read(request, k=10)
         if isinstance(asked, Request) and isinstance(asked.image, bytes):
-            seen = await batcher.on_photo(engine.look, asked.image)
+            seen = await batcher.on_photo(engine.look, asked.image, _check(request))
             return asked.model_copy(update={"image": None, "labels": seen.confident_labels()})
         return asked
 
@@ -82,7 +82,7 @@ def create_app(
     async def paths(request: fastapi.Request) -> Response:
         """The best `k` paths from a question to a picture. A list is answered with a list."""
         asked = await with_labels(request)
-        return _replies(asked, await batcher.paths(_listed(asked)))
+        return _replies(asked, await batcher.paths(_listed(asked), _check(request)))
 
     @app.post(
         "/ask", response_model=bodies.Answer | list[bodies.Answer], openapi_extra=bodies.openapi()
@@ -91,15 +91,17 @@ def create_app(
         """The answer, and at most `k` paths that support it. A list is answered with a list."""
         asked = await bodies.read(request, k=5)
         if isinstance(asked, Request) and isinstance(asked.image, bytes):
-            await batcher.on_photo(engine.look, asked.image)  # the engine then finds it cached
-        return _replies(asked, await batcher.answers(_listed(asked)))
+            # The engine then finds it cached.
+            await batcher.on_photo(engine.look, asked.image, _check(request))
+        return _replies(asked, await batcher.answers(_listed(asked), _check(request)))
 
     @app.post("/photo", openapi_extra=bodies.photo_openapi())
     async def photo(request: fastapi.Request) -> bodies.Photo:
         """What is seen in a photo, and a JPEG of it that any browser can show."""
         image = await bodies.read_photo(request)
-        seen = await batcher.on_photo(engine.look, image)
-        return bodies.Photo(objects=seen.objects, **await batcher.on_photo(page.preview, image))
+        seen = await batcher.on_photo(engine.look, image, _check(request))
+        preview = await batcher.on_photo(page.preview, image, _check(request))
+        return bodies.Photo(objects=seen.objects, **preview)
 
     @app.post(
         "/knowledge",
@@ -113,13 +115,19 @@ def create_app(
         A list gives each a leading axis. The metadata's `texts` has the paths in words.
         """
         asked = await with_labels(request)
-        if isinstance(asked, list):
-            encoded = await batcher.knowledge(asked)
-        else:
-            encoded = (await batcher.knowledge([asked])).only()
+        encoded = await batcher.knowledge(_listed(asked), _check(request))
+        encoded = encoded if isinstance(asked, list) else encoded.only()
         return Response(encoded.to_safetensors(), media_type=_BINARY)
 
     return app
+
+
+def _check(request: fastapi.Request) -> Check:
+    async def check() -> None:
+        if await request.is_disconnected():
+            raise ClientDisconnect
+
+    return check
 
 
 def _listed(asked: Request | list[Request]) -> list[Request]:

@@ -1,12 +1,17 @@
-"""Questions that arrive while the engine is busy share its next pass."""
+"""Questions that arrive while the engine is busy share its next pass.
+
+Large work goes in parts, so that other callers get their turns.
+"""
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import TypeVar
+
+import numpy as np
 
 from kgvqa.answering import Answer
 from kgvqa.engine import Engine
@@ -14,11 +19,15 @@ from kgvqa.queries import Request
 from retrieval.cache import chunks
 from retrieval.knowledge import Knowledge
 from retrieval.retriever import Retrieved
+from retrieval.text import Floats
 
 T = TypeVar("T")
+Check = Callable[[], Awaitable[None]]
+"""Raises if the caller has gone. It is awaited before each part."""
 
 QUESTIONS_PER_PASS = 512
-PATHS_PER_PASS = 1024
+PATHS_PER_PASS = 10_000
+TEXTS_PER_PASS = 128
 ANSWERS_PER_PASS = 32
 
 
@@ -29,13 +38,13 @@ class Batcher:
         self.thread = ThreadPoolExecutor(1)
         # Photos have their own, so that they do not hold up every other question.
         self._photo_thread = ThreadPoolExecutor(1)
-        self._turn = asyncio.Lock()
+        self._turn, self._photo_turn = asyncio.Lock(), asyncio.Lock()
         self._waiting: deque[tuple[Sequence[Request], asyncio.Future[list[Retrieved]]]] = deque()
 
-    async def paths(self, requests: Sequence[Request]) -> list[Retrieved]:
-        """A large batch goes in parts, so that other callers get their turns."""
+    async def paths(self, requests: Sequence[Request], check: Check) -> list[Retrieved]:
         found = []
-        for part in chunks(requests, QUESTIONS_PER_PASS):
+        for part in chunks(requests, _questions_per_pass(requests)):
+            await check()
             answer: asyncio.Future[list[Retrieved]] = asyncio.Future()
             self._waiting.append((part, answer))
             async with self._turn:
@@ -44,21 +53,34 @@ class Batcher:
             found += answer.result()
         return found
 
-    async def knowledge(self, requests: Sequence[Request]) -> Knowledge:
-        found = await self.paths(requests)
+    async def knowledge(self, requests: Sequence[Request], check: Check) -> Knowledge:
+        found = await self.paths(requests, check)
+        paths = {path.text: path for each in found for path in each.paths}
+        # Texts of one length share a pass of the model without padding.
+        by_length = [paths[text] for text in sorted(paths, key=len)]
+        vectors: dict[str, Floats] = {}
+        for part in list(chunks(by_length, TEXTS_PER_PASS)) or [[]]:
+            await check()
+            encode = partial(self._engine.encode, [Retrieved([], [], list(part))], TEXTS_PER_PASS)
+            encoded = (await self._run(encode)).only()
+            vectors |= zip(encoded.texts, encoded.vectors, strict=False)
+        vectors[""] = np.zeros_like(encoded.vectors[0])
         count = max((request.k or 1 for request in requests), default=1)
-        parts = list(chunks(found, max(1, PATHS_PER_PASS // count))) or [found]
-        encoded = [await self._run(partial(self._engine.encode, part, count)) for part in parts]
-        return Knowledge.joined(encoded)
+        return await asyncio.to_thread(
+            Knowledge.of, found, count, lambda texts: np.stack([vectors[text] for text in texts])
+        )
 
-    async def answers(self, requests: Sequence[Request]) -> list[Answer]:
+    async def answers(self, requests: Sequence[Request], check: Check) -> list[Answer]:
         answers: list[Answer] = []
         for part in chunks(requests, ANSWERS_PER_PASS):
+            await check()
             answers += await self._run(partial(list, self._engine.ask_batch(part)))
         return answers
 
-    async def on_photo(self, work: Callable[[bytes], T], photo: bytes) -> T:
-        return await asyncio.wrap_future(self._photo_thread.submit(work, photo))
+    async def on_photo(self, work: Callable[[bytes], T], photo: bytes, check: Check) -> T:
+        async with self._photo_turn:
+            await check()
+            return await asyncio.wrap_future(self._photo_thread.submit(work, photo))
 
     async def _run(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self.thread.submit(work))
@@ -66,7 +88,7 @@ class Batcher:
     async def _next_pass(self) -> None:
         parts = []
         requests: list[Request] = []
-        while self._waiting and len(requests) < QUESTIONS_PER_PASS:
+        while self._waiting and len(requests) < _questions_per_pass(requests):
             parts.append(self._waiting.popleft())
             requests += parts[-1][0]
         try:
@@ -77,3 +99,8 @@ class Batcher:
         else:
             for part, answer in parts:
                 answer.set_result(list(islice(found, len(part))))
+
+
+def _questions_per_pass(requests: Sequence[Request]) -> int:
+    most_paths = max((request.k or 1 for request in requests), default=1)
+    return max(1, min(QUESTIONS_PER_PASS, PATHS_PER_PASS // most_paths))
