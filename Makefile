@@ -23,7 +23,7 @@ lock: $(INSTALLED)
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kgvqa needs Python 3.11 or later. Name one: make PYTHON=python3.11 demo")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "kgvqa needs Python 3.11 to 3.14. Name one: make PYTHON=python3.11 demo")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode \

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ingest.datasets.records import Question
-from kgvqa import schema
+from kgvqa import model_names, schema
 from kgvqa.database import transaction
 from kgvqa.dataset import Dataset, Entry, Gold, Pictures
 from kgvqa.workspace import Workspace
@@ -36,16 +36,20 @@ def save_dataset(workspace: Workspace, dataset: Dataset) -> Row:
         "missing_images": len({q.image for q in dataset.questions}.difference(seen)),
     }
     questions = (
-        {"dataset": name, "position": n} | {f: getattr(question, f) for f in _QUESTION_FIELDS}
-        for n, question in enumerate(dataset.questions)
+        {"dataset": name, "position": n, "is_left_out": n >= len(dataset.questions)}
+        | {field: getattr(question, field) for field in _QUESTION_FIELDS}
+        for n, question in enumerate([*dataset.questions, *dataset.left_out])
     )
 
     def rows(records: Mapping[str, Entry | Gold]) -> Iterator[Row]:
         return ({"dataset": name, "name": n, **each._asdict()} for n, each in records.items())
 
+    pictures = rows({} if seen.source == "graphs" else seen.entries)
     parts = {
         schema.questions.c.dataset: questions,
-        schema.pictures.c.dataset: rows({} if seen.source == "graphs" else seen.entries),
+        schema.pictures.c.dataset: (
+            r | {"digests": dataset.digests.get(r["name"], [])} for r in pictures
+        ),
         schema.scene_graphs.c.dataset: rows(dataset.graphs),
     }
     _replace(workspace, schema.datasets.c.name, summary, parts)
@@ -70,16 +74,25 @@ def load_dataset(workspace: Workspace, name: str) -> Dataset | None:
         pictures = Pictures(
             entries=records(schema.pictures, Entry),
             source=summary.visual_source,
-            extractor=summary.extractor,
+            extractor=summary.extractor and model_names.with_pins(summary.extractor),
             store=store
             and FeatureStore(workspace.features / store["file"], store["rows"], store["width"]),
+        )
+        digests = sa.select(schema.pictures.c.name, schema.pictures.c.digests).filter_by(
+            dataset=name
+        )
+        kept, left_out = (
+            list(map(_question, connection.execute(asked.filter_by(is_left_out=is_left_out))))
+            for is_left_out in (False, True)
         )
         return Dataset(
             name=name,
             version=summary.version,
             pictures=Pictures.of_graphs(graphs) if pictures.source == "graphs" else pictures,
             graphs=graphs,
-            questions=list(map(_question, connection.execute(asked))),
+            questions=kept,
+            left_out=left_out,
+            digests={image: x for image, x in connection.execute(digests) if x is not None},
         )
 
 
@@ -92,6 +105,17 @@ def _question(row: Iterable[Any]) -> Question:
         question.written_answers = question.answers
     question.image, question.choices = sys.intern(question.image), question.choices or ()
     return question
+
+
+def save_earlier_pictures(workspace: Workspace, dataset: Dataset, pictures: list[Any]) -> None:
+    row = {"dataset": dataset.name, "version": dataset.version, "pictures": pictures}
+    _replace(workspace, schema.earlier_pictures.c.dataset, row, {})
+
+
+def load_earlier_pictures(workspace: Workspace, name: str, version: str) -> list[Any]:
+    query = sa.select(schema.earlier_pictures.c.pictures).filter_by(dataset=name, version=version)
+    with transaction(workspace) as connection:
+        return connection.scalar(query) or []
 
 
 def save_run(workspace: Workspace, run: Row) -> None:

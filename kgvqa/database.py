@@ -2,17 +2,20 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 import sqlalchemy as sa
 
 from kg.errors import KgvqaError
+from kg.files import is_read_only
 from kgvqa import schema
 from kgvqa.workspace import Workspace
 
 MIGRATIONS = Path(__file__).parents[1] / "migrations" / "catalogue"
+_WAIT_SECONDS = 120
+_CURRENT_REVISION = "SELECT version_num FROM alembic_version"
 _POSTGRESQL_TURN = "SELECT pg_advisory_xact_lock(hashtext('kgvqa'))"
 
 
@@ -22,18 +25,21 @@ def transaction(workspace: Workspace) -> Iterator[sa.Connection]:
     try:
         with _engine(workspace).begin() as connection:
             _upgrade(connection)
+            if connection.engine.name == "sqlite" and _is_read_only(connection.engine):
+                connection.exec_driver_sql("PRAGMA query_only = true")
             yield connection
     except sa.exc.SQLAlchemyError as error:
         cause = str(getattr(error, "orig", error)).splitlines()[0]
         raise KgvqaError(
             f"The catalogue at {place} cannot be used ({cause}). "
-            "Check that it is a kgvqa catalogue that can be reached, and that its disk has room."
+            "Check that it is a kgvqa catalogue that can be reached and written to, and that its "
+            "disk has room."
         ) from error
 
 
 def _engine(workspace: Workspace) -> sa.Engine:
-    workspace.home.mkdir(parents=True, exist_ok=True)
     url = workspace.database_url or sa.URL.create("sqlite", database=str(workspace.catalogue_file))
+    workspace.home.mkdir(parents=True, exist_ok=True)
     try:
         engine = sa.create_engine(
             url,
@@ -46,7 +52,9 @@ def _engine(workspace: Workspace) -> sa.Engine:
             f"KGVQA_DATABASE_URL needs the driver {error.name}. Install it; for PostgreSQL, "
             "that is kgvqa's `postgres` extra."
         ) from error
-    if engine.name == "sqlite":
+    if engine.name == "sqlite" and _is_read_only(engine):
+        sa.event.listen(engine, "do_connect", _open_or_copy)
+    elif engine.name == "sqlite":
         # Python's driver would leave reads and CREATE TABLE outside the transaction.
         sa.event.listen(engine, "connect", _leave_transactions_to_us)
         sa.event.listen(engine, "begin", lambda link: link.exec_driver_sql("BEGIN IMMEDIATE"))
@@ -56,16 +64,30 @@ def _engine(workspace: Workspace) -> sa.Engine:
     return engine
 
 
+def _is_read_only(engine: sa.Engine) -> bool:
+    return Path(file := engine.url.database or "").is_file() and is_read_only(Path(file))
+
+
+def _open_or_copy(dialect: object, record: object, files: list[str], _: object) -> object:
+    """A catalogue that may not be upgraded is read through a temporary copy."""
+    stored = sqlite3.connect(files[0], timeout=_WAIT_SECONDS)
+    stored.execute("BEGIN")
+    if stored.execute(_CURRENT_REVISION).fetchone() == (schema.REVISION,):
+        return stored
+    with closing(stored):
+        stored.backup(copy := sqlite3.connect(""))
+    return copy
+
+
 def _leave_transactions_to_us(connection: sqlite3.Connection, record: object) -> None:
     connection.isolation_level = None
-    connection.execute("PRAGMA busy_timeout = 120000")
+    connection.execute(f"PRAGMA busy_timeout = {1000 * _WAIT_SECONDS}")
 
 
 def _upgrade(connection: sa.Connection) -> None:
     # Checked here first, because importing Alembic would double the time of `kgvqa status`.
     versioned = sa.inspect(connection).has_table("alembic_version")
-    current = sa.text("SELECT version_num FROM alembic_version")
-    if versioned and connection.scalar(current) == schema.REVISION:
+    if versioned and connection.scalar(sa.text(_CURRENT_REVISION)) == schema.REVISION:
         return
     from alembic import command, config, util
 

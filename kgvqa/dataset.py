@@ -1,8 +1,8 @@
 """An ingested data set: its questions, and what is seen in their pictures."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 
 from ingest.datasets.records import Question
 from ingest.detections import Detections, Picture, SceneGraph
+from kgvqa import model_names
 from supervqa.features import FeatureStore
 
 VisualSource = Literal["detections", "pixels", "features", "graphs"]
@@ -82,6 +83,10 @@ class Dataset:
     version: str
     graphs: Mapping[str, Gold]
     """The gold scene graphs, whatever the visual source is."""
+    digests: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Of each picture's file and pixels, or none if it had no file. 0.1.0 listed no picture."""
+    left_out: Sequence[Question] = ()
+    """Those of the splits that have no pictures. A results file can still be scored on them."""
 
     @classmethod
     def of(
@@ -93,9 +98,9 @@ class Dataset:
     ) -> "Dataset":
         digest = hashlib.sha256(msgspec.json.encode(questions))
         seen = sorted(pictures.entries.items()), pictures.store and pictures.store.path.name
-        digest.update(
-            msgspec.json.encode([seen, pictures.extractor, sorted((graphs or {}).items())])
-        )
+        # The store's name covers the revisions, and runs of 0.1.0 know the version without them.
+        extractor = pictures.extractor and model_names.without_pins(pictures.extractor)
+        digest.update(msgspec.json.encode([seen, extractor, sorted((graphs or {}).items())]))
         return cls(
             name=name,
             questions=questions,

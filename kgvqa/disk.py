@@ -1,7 +1,6 @@
 """What takes disk space, and `kgvqa prune`, which removes only what can be computed again."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from kg.files import lock_of, staging_of
+from kg.files import lock_of, remove_folder, staging_of
 from kgvqa import caches, listings, model_names
 from kgvqa.workspace import Workspace, user_cache
 
@@ -23,7 +22,7 @@ def usage(workspace: Workspace) -> dict[str, int]:
 
     home, seen = workspace.home, set[int]()
     names = model_names.text_model, model_names.large_text_model
-    models = (name() for name in (*names, model_names.detector, model_names.tagger))
+    models = (n().partition("@")[0] for n in (*names, model_names.detector, model_names.tagger))
     places = {
         "graph": [home / "graph"],
         "catalogue": [workspace.catalogue_file],
@@ -45,7 +44,7 @@ def prune(workspace: Workspace, days: float, dry_run: bool) -> dict[str, Any]:
     for path, reason in _stale(workspace, days):
         removed.append({"path": str(path), "bytes": _size(path, set()), "reason": reason})
         if not dry_run:
-            _remove(path)
+            (Path.unlink if path.is_file() else remove_folder)(path)
     return {"removed": removed, "bytes": sum(e["bytes"] for e in removed), "dry_run": dry_run}
 
 
@@ -77,14 +76,6 @@ def unused_features(workspace: Workspace) -> list[Path]:
     used = {store["file"] for store in stores if store}
     files = workspace.features.glob("*")
     return [path for path in files if path.suffix in (".f16", ".partial") and path.name not in used]
-
-
-def _remove(path: Path) -> None:
-    if path.is_file():
-        path.unlink()
-    else:
-        # Renamed first, or a folder that is half removed would pass as whole.
-        shutil.rmtree(path if path.name.startswith(".") else path.rename(staging_of(path)))
 
 
 def _size(path: Path, seen: set[int]) -> int:

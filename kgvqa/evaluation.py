@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kg.errors import KgvqaError
 from kg.files import replace_text
-from kgvqa import splits
+from kgvqa import leakage, splits
 from kgvqa.console import say
 from kgvqa.dataset import Dataset
 from kgvqa.generalisation import unseen_by
@@ -25,7 +25,7 @@ from retrieval.cache import digest
 from supervqa.metrics import calibration_error
 from supervqa.own import OwnModule
 from supervqa.results import LAYOUTS
-from supervqa.run import Run
+from supervqa.run import TRAINING_PICTURES, Run
 
 
 def evaluate_runs(
@@ -109,6 +109,8 @@ def _member(
             unseen_by(run.settings.training),
         )
         parts.append(splits.narrowed(whole, is_unseen) if is_unseen else whole)
+        stages = leakage.stages_of(workspace, run.origin, run.aids.get(TRAINING_PICTURES))
+        leakage.require_unseen(folder.name, run.origin["trained_on"], stages, dataset, parts[-1])
     first = runs[0]
     prepared = prepared_for(workspace, dataset, Inputs.of(first), first.settings.model, first.aids)
     return _answered(prepared, folder, runs, parts)

@@ -53,7 +53,7 @@ def explain(
                 shown["routes"] = {"modules": sizes.modules, "gates": gates}
             try:
                 shown["map"] = _route_map(workspace, engine.run, sizes, gates)
-            except KgvqaError as error:
+            except (KgvqaError, OSError) as error:
                 if not request:
                     raise
                 say(f"The page has no map of routes. {error}")

@@ -2,17 +2,19 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ingest import conceptnet
+from ingest.datasets import own
 from ingest.datasets.records import EXTRA, Question
-from ingest.download import RemoteFile, download
+from ingest.download import Downloads, RemoteFile, download
 from kg.errors import KgvqaError
 from kg.files import lock_of, locked
-from kgvqa import catalogue
+from kgvqa import catalogue, leakage, vision
 from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset, Entry, Gold
 from kgvqa.disk import unused_features
@@ -58,7 +60,14 @@ def ingest_dataset(
 ) -> dict[str, Any]:
     task = task_named(name)
     folders = [files.folder] if files.folder else _question_folders(workspace, task)
-    questions = task.reader.questions(folders)
+    digests: Mapping[str, Sequence[str]] = {}
+    notes: dict[str, Any] = {}
+    if task.name in TASKS:
+        questions = task.reader.questions(folders)
+    else:
+        others = [*files.features, *filter(None, [files.detections])]
+        questions, digests, split_by, skipped = own.read(folders[0], vision.digests, others)
+        notes = {"split_by": split_by, "skipped": skipped}
     questions += _extra_questions(task, files.extra, questions)
     if not questions:
         raise KgvqaError("The data set has no questions. Use its official files.")
@@ -79,17 +88,24 @@ def ingest_dataset(
             else:
                 photos = _photos(workspace, task, files.folder, wanted)
                 pictures, faults = from_pixels(photos, wanted, writer)
+                digests = digests or vision.digests(photos)
+        left_out: list[Question] = []
         for split in wanted.absent(pictures):
-            say(f"The split {split} is left out, since none of its pictures is there.")
+            say(f"No picture of the split {split} is there, so no run can answer it.")
+            left_out += [q for q in questions if split in q.splits and q.answers]
             questions = [question for question in questions if split not in question.splits]
         dataset = Dataset.of(task.name, questions, pictures, graphs)
-        summary = catalogue.save_dataset(workspace, dataset)
+        leakage.keep_before_replacing(workspace, task.name)
+        summary = catalogue.save_dataset(
+            workspace, replace(dataset, digests=digests, left_out=left_out)
+        )
         for path in unused_features(workspace):
             path.unlink()
     return summary | {
         "splits": {split: len(dataset.available(split)) for split in dataset.splits},
         "partial": any(is_partial(task, dataset, fold, dataset.splits) for fold in task.folds),
         "failures": faults,
+        **notes,
     }
 
 
@@ -148,6 +164,11 @@ def official_questions(workspace: Workspace, task: Task) -> list[Question]:
 
 
 def _question_folders(workspace: Workspace, task: Task) -> list[Path]:
+    if task.reader.download_questions is None and task.name in TASKS:
+        raise KgvqaError(
+            f"The official host of {task.name} no longer serves it. Get its files from a mirror, "
+            f"and run `{_dataset_by_hand(task)}`."
+        )
     if task.reader.download_questions is None:
         raise KgvqaError(
             f"There is no data set called {task.name!r} to use or to download. Choose from "
@@ -168,22 +189,25 @@ def _dump_file(workspace: Workspace, source: str | None) -> Iterator[Path]:
         yield Path(source).expanduser()
     elif source in (None, official.url):
         with _downloading(workspace, "conceptnet", "kgvqa ingest conceptnet FILE") as downloads:
-            path = download(official, downloads)
+            path = download(official, downloads.folder, progress)
         yield path
     else:
         # With no checksum, a kept copy could not be told from a stale one.
         with locked(lock_of(folder := workspace.downloads / "url")):
-            shutil.rmtree(folder, ignore_errors=True)
+            remote = RemoteFile(source)
+            if (folder / remote.name).exists():
+                shutil.rmtree(folder)
+            path = download(remote, folder, progress)
             try:
-                yield download(RemoteFile(source), folder)
+                yield path
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
-def _downloading(workspace: Workspace, name: str, by_hand: str) -> Iterator[Path]:
+def _downloading(workspace: Workspace, name: str, by_hand: str) -> Iterator[Downloads]:
     with locked(workspace.downloads / f"{name}.lock"):
         try:
-            yield workspace.downloads / name
+            yield Downloads(workspace.downloads / name, progress)
         except KgvqaError as error:
             raise KgvqaError(f"{error} With a copy of your own, run `{by_hand}`.") from error

@@ -9,8 +9,9 @@ from typing import Any
 
 from ingest.datasets.records import Question
 from kg.errors import KgvqaError
-from kgvqa import catalogue, splits
+from kgvqa import catalogue, leakage, splits
 from kgvqa.console import say
+from kgvqa.dataset import Dataset
 from kgvqa.epoch_bars import epoch_bars
 from kgvqa.generalisation import unseen_by
 from kgvqa.ingestion import require_dataset
@@ -27,7 +28,7 @@ from supervqa.course import Course
 from supervqa.metrics import Rule
 from supervqa.own import OwnModule
 from supervqa.presets import is_machine
-from supervqa.run import WEIGHTS
+from supervqa.run import TRAINING_PICTURES, WEIGHTS
 from supervqa.settings import Execution, Settings
 from supervqa.teaching import Teacher, run_name
 from supervqa.team import Team
@@ -76,23 +77,34 @@ class Job:
     def _foreign_images(self) -> set[str]:
         return splits.foreign_images(self.prepared.dataset, self.splits)
 
+    @property
+    def trained_on(self) -> list[dict[str, Any]]:
+        """The stages of its training: the parent's, and then its own."""
+        name, earlier = self.prepared.dataset.name, self.parent and self.parent.run.origin
+        now = {"dataset": name, "fold": self.fold, "holdout": self.holdout, "splits": self.splits}
+        return [*(earlier["trained_on"] if earlier else ()), now]
+
+    @cached_property
+    def pictures(self) -> leakage.Stages:
+        own = leakage.keys_of(self.prepared.dataset, self.questions)
+        return [*(self.parent.pictures if self.parent else ()), own]
+
     def course(self) -> Course:
         prepared, name = self.prepared, self.prepared.dataset.name
-        earlier = self.parent.run.origin["trained_on"] if self.parent else []
+        earlier = self.trained_on[:-1]
         # A parent of this data set has seen all of it, but for what a machine holds out.
         is_new = is_machine(self.settings.model.KIND) or all(e["dataset"] != name for e in earlier)
         lesson, sibling = self.lessons.planned(
             self.questions, self.settings.training.calibrate and is_new
         )
         pretraining = lesson.pretraining or lesson
-        now = {"dataset": name, "fold": self.fold, "holdout": self.holdout, "splits": self.splits}
         origin = {
             "dataset": name,
             "dataset_version": prepared.dataset.version,
             "fold": self.fold,
             "questions": len(lesson.examples),
             "generated_questions": len(pretraining.examples) - len(lesson.examples),
-            "trained_on": [*earlier, now],
+            "trained_on": self.trained_on,
             "init": self.parent.folder.name if self.parent else None,
             "preset": self.preset,
             "extractor": prepared.dataset.pictures.extractor,
@@ -104,7 +116,7 @@ class Job:
             lesson=lesson,
             sibling=sibling,
             origin=origin,
-            aids=prepared.aids,
+            aids=prepared.aids | {TRAINING_PICTURES: leakage.packed(self.pictures)},
         )
 
     def trained(self, execution: Execution = Execution()) -> Path:  # noqa: B008
@@ -165,6 +177,8 @@ def jobs_of(workspace: Workspace, plan: Plan) -> list[Job]:
             part["scored"] = part["scored"] and splits.narrowed(part["scored"], is_unseen)
             if not part["questions"]:
                 raise KgvqaError("Every training question is held out as unseen. Hold out less.")
+    for part in parts:
+        _require_unseen(dataset, part["questions"], part["scored"], part["parent"])
     inputs = Inputs.of(first) if first else Inputs.chosen(dataset, settings.model, plan.glove)
     prepared = prepared_for(workspace, dataset, inputs, settings.model, first.aids if first else {})
     job = Job(
@@ -177,3 +191,13 @@ def jobs_of(workspace: Workspace, plan: Plan) -> list[Job]:
         own=own,
     )
     return [replace(job, **part) for part in parts]
+
+
+def _require_unseen(
+    dataset: Dataset, questions: Sequence[Question], scored: Scored | None, parent: Parent | None
+) -> None:
+    if scored and parent:
+        earlier = parent.run.origin["trained_on"]
+        leakage.require_unseen(parent.folder.name, earlier, parent.pictures, dataset, scored)
+    if scored:
+        leakage.require_no_copies(dataset, questions, scored)

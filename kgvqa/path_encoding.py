@@ -9,7 +9,6 @@ from typing import Any
 
 from safetensors.torch import load, save
 
-from kg.files import made_once
 from kg.paths import GraphPath
 from kgvqa import caches, model_names, pretrained
 from kgvqa.console import progress
@@ -42,7 +41,9 @@ def pretrained_folder(workspace: Workspace, retriever: Retriever) -> Path:
         (folder / "report.json").write_text(json.dumps(report))
 
     key = digest(VERSION, graph.info.version, text.identity)
-    return made_once(caches.entry(workspace.cache, "encoders", key, graph.info.version), write)
+    return caches.made_once(
+        caches.entry(workspace.cache, "encoders", key, graph.info.version), write
+    )
 
 
 def pretraining_report(workspace: Workspace) -> dict[str, Any]:

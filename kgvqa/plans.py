@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kg.errors import KgvqaError
+from kgvqa import leakage
 from kgvqa.dataset import Dataset
 from kgvqa.runs import model_folders
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from supervqa.own import OwnModule, own_module
 from supervqa.presets import is_machine, preset_of
-from supervqa.run import Run
+from supervqa.run import TRAINING_PICTURES, Run
 from supervqa.settings import MachineSettings, ModelSettings, Settings
 
 _FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
@@ -52,6 +53,7 @@ class Parent(NamedTuple):
 
     folder: Path
     run: Run
+    pictures: leakage.Stages
 
 
 def settings_of(
@@ -104,7 +106,8 @@ def parent_of(workspace: Workspace, plan: Plan, task: Task, fold: Fold) -> Paren
         same = [each for each in earlier if each["dataset"] == task.name]
         is_fair = all(e["fold"] == fold and (e["holdout"] or not plan.holdout) for e in same)
         if is_fair and not any(each["dataset"] in task.overlaps for each in earlier):
-            return Parent(folder, run)
+            stored = run.aids.get(TRAINING_PICTURES)
+            return Parent(folder, run, leakage.stages_of(workspace, run.origin, stored))
     raise KgvqaError(
         f"{plan.init} was trained on questions of {task.name} that this run would be scored on. "
         "Start from a run with the same --fold and --holdout, or from another data set's."

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from ingest.datasets.records import Question
 from ingest.detections import Picture
-from kg.files import made_once
 from kgvqa import caches, preparation, pretrained
 from kgvqa.cases import Investigator
 from kgvqa.console import progress
@@ -92,7 +91,7 @@ class Prepared(ABC):
         """Prepare the tensors, unless that has been done, and return their folder."""
         sources = [self.dataset.version, *([self.graph["version"]] if self.graph else [])]
         folder = caches.entry(self.workspace.cache, "prepared", self.key, *sources)
-        return made_once(folder, self._write)
+        return caches.made_once(folder, self._write)
 
     @abstractmethod
     def _depends_on(self) -> object: ...

@@ -11,10 +11,11 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     func,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -45,6 +46,7 @@ questions = Table(
     Column("splits", JSON, nullable=False),
     Column("choices", JSON, nullable=False),
     Column("details", JSON, nullable=False),
+    Column("is_left_out", Boolean, nullable=False, server_default=false()),
 )
 pictures = Table(
     "pictures",
@@ -54,6 +56,14 @@ pictures = Table(
     Column("detections", Text, nullable=False),
     Column("first_row", Integer, nullable=False),
     Column("rows", Integer, nullable=False),
+    Column("digests", JSON),
+)
+earlier_pictures = Table(
+    "earlier_pictures",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("version", Text, nullable=False),
+    Column("pictures", JSON, nullable=False),
 )
 scene_graphs = Table(
     "scene_graphs",

@@ -1,6 +1,6 @@
 """Scores for a set of answers, and their record in the catalogue."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
@@ -14,8 +14,11 @@ from kgvqa.ingestion import official_questions
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
+from supervqa.metrics import normalise_vqa
 
 Report = dict[str, Any]
+
+_SAMPLED_IDS = 3
 
 
 class Answered(NamedTuple):
@@ -38,26 +41,20 @@ def score_file(
     else:
         folds = task.chosen_folds(fold)
     dataset = catalogue.load_dataset(workspace, task.name)
-    questions = dataset.questions if dataset else official_questions(workspace, task)
-    if unknown := {r.question_id for r in results} - {str(q.id) for q in questions}:
-        raise KgvqaError(
-            f"{path} answers {len(unknown)} questions that are not in {task.name}, "
-            f"such as {min(unknown)}. Check --dataset."
-        )
+    questions = (
+        [*dataset.questions, *dataset.left_out] if dataset else official_questions(workspace, task)
+    )
+    known_ids, known_splits = (
+        {str(q.id) for q in questions},
+        {s for q in questions for s in q.splits},
+    )
     parts = []
     for each in folds:
-        given: dict[str, str] = {}
-        for result in results:
-            if result.fold in (None, each):
-                if result.question_id in given:
-                    raise KgvqaError(
-                        f"{path} answers question {result.question_id} twice. Keep one."
-                    )
-                given[result.question_id] = result.answer
+        own = [result for result in results if result.fold in (None, each)]
+        given = {result.question_id: result.answer for result in own}
         split = task.test_split(each)
         if split_name:
-            known = {name for question in questions for name in question.splits}
-            split = splits.split_named(task, known, split_name, each)
+            split = splits.split_named(task, known_splits, split_name, each)
         within = [question for question in questions if split in question.splits]
         whole = asked = [question for question in within if question.is_scored]
         if dataset and any(str(question.id) not in given for question in whole):
@@ -66,16 +63,52 @@ def score_file(
             raise KgvqaError(f"{task.name} has no {split} questions. Ingest its official files.")
         if not all(question.answers for question in asked):
             raise KgvqaError(f"The answers of {split} are not public. Submit {path} to be scored.")
-        if missing := [question.id for question in asked if str(question.id) not in given]:
+        counts = Counter(result.question_id for result in own)
+        faults = {
+            f"unknown to {task.name}": [key for key in given if key not in known_ids],
+            "repeated": [key for key in given if counts[key] > 1],
+            "missing": [str(q.id) for q in asked if str(q.id) not in given],
+        }
+        if any(faults.values()):
+            listed = (
+                f"{len(ids):,} {fault} ({_sample(ids)})" for fault, ids in faults.items() if ids
+            )
             raise KgvqaError(
-                f"{path} lacks {len(missing)} of the {len(asked)} questions of {split}, "
-                f"such as {missing[0]}. It must answer them all."
+                f"{path} must answer each of the {len(asked):,} questions of {split} once, but of "
+                f"the ids there are {'; '.join(listed)}. Check --dataset and --split."
             )
         partial = len(asked) < len(whole) or splits.leaves_out(task, questions, each)
         asked = asked + [q for q in within if not q.is_scored and str(q.id) in given]
         answers = [[given[str(question.id)]] for question in asked]
         parts.append(Answered(each, split, asked, partial, answers))
-    return score(workspace, task, parts, {"predictions": str(path.resolve())})
+    return score(workspace, task, parts, {"predictions": str(path.resolve()), **_hint(task, parts)})
+
+
+def _sample(ids: Sequence[str]) -> str:
+    return ", ".join(
+        [*(key[:40] for key in ids[:_SAMPLED_IDS]), *["..."] * (len(ids) > _SAMPLED_IDS)]
+    )
+
+
+def _hint(task: Task, parts: Sequence[Answered]) -> Report:
+    """Language models write "Yes.", which most rules count as wrong."""
+    lost = [
+        (answer, reference)
+        for part in parts
+        for question, (answer, *_) in zip(part.questions, part.answers, strict=True)
+        if question.is_scored and not task.rule.score(answer, question.answers)
+        for reference in _alike(answer, question.answers)[:1]
+    ]
+    hint = (
+        f"{len(lost):,} wrong answers differ from the right one only in case, punctuation, "
+        "articles or number words, such as {!r} for {!r}. The benchmark's rule counts those. "
+        "Write the answers as it does, or pass --stem."
+    )
+    return {"hint": hint.format(*lost[0])} if lost and not task.is_stemmed else {}
+
+
+def _alike(answer: str, references: Sequence[str]) -> list[str]:
+    return [each for each in references if normalise_vqa(each) == normalise_vqa(answer)]
 
 
 def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Report) -> Report:
@@ -91,7 +124,7 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         return {"accuracy": None, **data, **facts}
     rows = []
     by_part: list[Report] = []
-    top1, top3 = [], []
+    top1, top3, untuned = [], [], []
     by_group: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for part in parts:
         firsts, bests = [], []
@@ -101,6 +134,8 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
             scores = [task.rule.score(answer, question.answers) for answer in answers]
             firsts.append(scores[0])
             bests.append(max(scores[:3]))
+            if task.tuned_on and task.tuned_on not in question.splits:
+                untuned.append(scores[0])
             if question.category:
                 by_group["categories"][question.category].append(scores[0])
             for title, detail in task.breakdowns.items():
@@ -123,6 +158,8 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
             entry["top3"] = _percent([mean]) if ranked else None
     if parts[0].fold is not None:
         report["folds"] = by_part
+    if 0 < len(untuned) < len(rows) and ("run" in facts or "members" in facts):
+        report["untuned"] = {"accuracy": _percent(untuned), "questions": len(untuned)}
     if len(parts) > 1:
         report["deviation"] = round(100 * stdev(top1), 2)
     for title, groups in by_group.items():

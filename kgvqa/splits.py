@@ -21,8 +21,12 @@ class Scored(NamedTuple):
 
 
 def is_held_out(question: Question, *purpose: str, share: int = HOLDOUT_SHARE) -> bool:
+    return is_held_out_image(question.image, *purpose, share=share)
+
+
+def is_held_out_image(image: str, *purpose: str, share: int = HOLDOUT_SHARE) -> bool:
     """One training image in `share`, the same ones every time for one purpose."""
-    return _lot(question.image, purpose) % share == 0
+    return _lot(image, purpose) % share == 0
 
 
 @lru_cache(maxsize=2**18)

@@ -9,7 +9,15 @@ from ingest.datasets import fvqa, gqa, okvqa, own, visual7w, vqa2, vqacp2
 from ingest.datasets.records import Question, Reader
 from kg.errors import KgvqaError
 from kgvqa.gqa_metrics import gqa_metrics
-from supervqa.metrics import CHOICE_RULE, EXACT_RULE, FVQA_RULE, OWN_RULE, VQA_RULE, Rule
+from supervqa.metrics import (
+    CHOICE_RULE,
+    EXACT_RULE,
+    FVQA_RULE,
+    OWN_RULE,
+    VQA_RULE,
+    Rule,
+    normalise_vqa,
+)
 
 Fold = int | None
 
@@ -32,6 +40,8 @@ class Task:
     """Further figures, from the questions and the answers given."""
     overlaps: tuple[str, ...] = ()
     """The data sets that train on questions which this one is scored on."""
+    tuned_on: str | None = None
+    """The split that kgvqa's own weights and settings were chosen on, if others overlap it."""
     is_stemmed: bool = False
 
     def train_split(self, fold: Fold) -> str:
@@ -48,7 +58,7 @@ class Task:
 
         @cache
         def stemmed(answer: str) -> str:
-            return " ".join(stem_words(rule.loosest(answer).split()))
+            return " ".join(stem_words(normalise_vqa(rule.loosest(answer)).split()))
 
         def score(answer: str, references: Sequence[str]) -> float:
             return rule.score(stemmed(answer), list(map(stemmed, references)))
@@ -77,6 +87,7 @@ _BENCHMARKS = (
         scored_split="test",
         folds=tuple(fvqa.FOLDS),
         reports_top3=True,
+        tuned_on="train0",
     ),
     Task(name="okvqa", reader=okvqa.READER, rule=VQA_RULE, scored_split="val"),
     Task(

@@ -2,15 +2,16 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ingest.detections import EXTRACTOR_SETTINGS, Picture
-from ingest.photos import Photo, PhotoError, Pixels, content_digest, open_photo
+from ingest.photos import Photo, PhotoError, Pixels, content_digest, open_photo, pixel_digest
 from kg.errors import KgvqaError
 from kgvqa import caches, model_names, pretrained
 from kgvqa.console import progress
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from ingest.towers import PictureTower, WordTower
 
 T = TypeVar("T")
+
+MAX_CACHED_PHOTOS = 20_000
 
 _PHOTOS_PER_BATCH = 8
 _WORDS_PER_BATCH = 32
@@ -65,12 +68,15 @@ def _or_fault(read: Callable[[Photo], T], photo: Photo) -> T | PhotoError:
         return fault
 
 
-def look_at(photos: Sequence[Photo]) -> list[Picture | PhotoError]:
-    """Each photo's objects and features, or why it cannot be read."""
-    name = extractor()
+def look_at(photos: Sequence[Photo], job_size: int = 0) -> list[Picture | PhotoError]:
+    """Each photo's objects and features, or why it cannot be read.
+
+    The cache makes room for a larger job that they are part of, so that it can be resumed.
+    """
+    name, room = extractor(), max(MAX_CACHED_PHOTOS, len(photos), job_size)
     contents = {photo: _or_fault(content_digest, photo) for photo in dict.fromkeys(photos)}
     readable = [photo for photo, content in contents.items() if isinstance(content, str)]
-    stored = caches.shared("pictures", name, progress).fill(
+    stored = caches.shared("pictures", name, progress, room).fill(
         readable,
         lambda photo: digest(name, contents[photo]),
         partial(_extracted, name),
@@ -104,6 +110,23 @@ def _extracted(name: str, photos: list[Photo]) -> list[bytes]:
         next(pictures).model_dump_json().encode() if isinstance(each, Pixels) else b""
         for each in opened
     ]
+
+
+def digests(photos: Mapping[str, Path]) -> dict[str, list[str]]:
+    """Of each readable photo's file, and of its pixels."""
+
+    def of_pixels(names: list[str]) -> list[bytes]:
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_DECODERS) as pool:
+            found = pool.map(partial(_or_fault, pixel_digest), map(photos.__getitem__, names))
+            return [each.encode() if isinstance(each, str) else b"" for each in found]
+
+    read = ((name, _or_fault(content_digest, path)) for name, path in photos.items())
+    files = {name: content for name, content in read if isinstance(content, str)}
+    room = max(MAX_CACHED_PHOTOS, len(files))
+    pixels = caches.shared("pictures", "pixel digests", progress, room).fill(
+        list(files), files.__getitem__, of_pixels, chunk=256, description="Comparing photos"
+    )
+    return {name: [files[name], x.decode()] for name, x in zip(files, pixels, strict=True) if x}
 
 
 def word_vectors(texts: Sequence[str]) -> Floats:

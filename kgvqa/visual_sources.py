@@ -84,7 +84,8 @@ def from_pixels(
     for number, names in enumerate(parts, 1):
         if len(parts) > 1:
             say(f"Part {number} of {len(parts)}")
-        for name, seen in zip(names, vision.look_at([files[n] for n in names]), strict=True):
+        pictures = vision.look_at([files[name] for name in names], len(files))
+        for name, seen in zip(names, pictures, strict=True):
             if isinstance(seen, PhotoError):
                 faults.append(str(seen))
             else:

@@ -24,7 +24,7 @@ from supervqa.features import FeatureStore
 from supervqa.run import load_aids, save_aids
 from supervqa.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "prepared.json"
 _TENSORS, _FEATURES = "tensors.safetensors", "features.f16"
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supervqa.errors import SuperVqaError
+from supervqa.files import commit
 
 Halves = NDArray[np.float16]
 SUFFIX = ".f16"
@@ -85,6 +86,6 @@ def writing_store(folder: Path) -> Iterator[StoreWriter]:
         with partial.open("wb") as file:
             yield (writer := StoreWriter(file, folder))
         if writer.store.rows:
-            partial.replace(writer.store.path)
+            commit(partial, writer.store.path)
     finally:
         partial.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ answers.json        the answer vocabulary
 curves.json         the loss after each epoch
 path_encoder.safetensors   with `path_encoder=graph`
 scene_parser.safetensors   for a state machine
+training_pictures.safetensors   what keeps them out of its scores; not in format 1
 model.safetensors   the weights; written last, so a run that has them is finished
 """
 
@@ -23,6 +24,7 @@ from supervqa.answers import Answer, Vocabulary
 from supervqa.calibration import Calibration
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples
+from supervqa.files import write_whole
 from supervqa.hardware import best_device
 from supervqa.loading import moved
 from supervqa.models import built
@@ -30,20 +32,22 @@ from supervqa.network import NEVER, Network
 from supervqa.own import Own, OwnModule
 from supervqa.settings import Settings, Shapes
 
-FORMAT = 1
+FORMAT = 2
 WEIGHTS = "model.safetensors"
 PATH_ENCODER, SCENE_PARSER = "path_encoder.safetensors", "scene_parser.safetensors"
+TRAINING_PICTURES = "training_pictures.safetensors"
 
 
 def save_aids(aids: Mapping[str, bytes], folder: Path) -> list[str]:
-    """Aids are the other networks that prepare a model's inputs, by file name."""
+    """Aids are the safetensors files that a run keeps for its caller, by name."""
     for name, content in aids.items():
-        (folder / name).write_bytes(content)
+        write_whole(folder / name, content)
     return sorted(aids)
 
 
 def load_aids(names: Sequence[str], folder: Path) -> dict[str, bytes]:
-    aids = {n: (folder / n).read_bytes() for n in (PATH_ENCODER, SCENE_PARSER) if n in names}
+    known = PATH_ENCODER, SCENE_PARSER, TRAINING_PICTURES
+    aids = {name: (folder / name).read_bytes() for name in known if name in names}
     for content in aids.values():
         load(content)  # so that damage is reported as the folder's
     return aids
@@ -82,13 +86,11 @@ class Run:
             "aids": save_aids(self.aids, folder),
             "origin": self.origin,
         }
-        (folder / "run.json").write_text(json.dumps(description, indent=2))
-        (folder / "answers.json").write_text(json.dumps(self.vocabulary.to_json()))
-        partial = folder / f"{WEIGHTS}.partial"
+        write_whole(folder / "run.json", json.dumps(description, indent=2).encode())
+        write_whole(folder / "answers.json", json.dumps(self.vocabulary.to_json()).encode())
         # Copied, because safetensors refuses the tied weights that a user's module may have.
         state = self.model.state_dict().items()
-        partial.write_bytes(save({name: each.contiguous().clone() for name, each in state}))
-        partial.replace(folder / WEIGHTS)
+        write_whole(folder / WEIGHTS, save({name: x.contiguous().clone() for name, x in state}))
 
     @classmethod
     def load(cls, folder: Path, own: OwnModule | None = None) -> Self:

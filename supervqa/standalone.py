@@ -14,6 +14,7 @@ import lightning
 
 from supervqa.course import Course
 from supervqa.errors import SuperVqaError
+from supervqa.files import write_whole
 from supervqa.own import own_module
 from supervqa.results import LAYOUTS
 from supervqa.run import WEIGHTS, Run
@@ -69,8 +70,7 @@ def train_and_score(
             questions = (exam.examples.texts[row] for row in exam.examples.question_Q.tolist())
             results = list(map(LAYOUTS[about["layout"]], exam.ids, questions, answers))
             path = run_folder / "predictions.json"
-            path.with_suffix(".partial").write_text(json.dumps(results))
-            path.with_suffix(".partial").replace(path)
+            write_whole(path, json.dumps(results).encode())
             scores = exam.scores(answers)
             accuracy = round(100 * fmean(scores), 2) if scores else None
             report |= {

@@ -224,9 +224,11 @@ def test_results_files_are_checked(workspace, tmp_path):
         return "eval", "--dataset", "okvqa", "--predictions", tmp_path / "results.json"
 
     assert kgvqa(*saved(results))["categories"] == {"Other": 0, "Plants and Animals": 50}
-    assert "lacks 1 of the 8" in error_of(*saved(results[1:]))
-    assert "240 twice" in error_of(*saved([*results, results[0]]))
-    assert "not in okvqa" in error_of(*saved([*results, {"question_id": 1, "answer": "a"}]))
+    assert "there are 1 missing (240)." in error_of(*saved(results[1:]))
+    strangers = [{"question_id": n, "answer": "a"} for n in range(1, 6)]
+    assert "5 unknown to okvqa (1, 2, 3, ...); 1 repeated (260); 2 missing (240, 250)" in error_of(
+        *saved([*results[2:], results[2], *strangers])
+    )
     assert "a JSON list" in error_of(*saved({"240": "cat"}))
 
 

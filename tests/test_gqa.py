@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -263,3 +264,44 @@ def test_a_short_training_passes_70_on_the_real_questions(samples, workspace):
     assert report["accuracy"] >= 70
     for scores in report["relation_prediction"].values():
         assert scores["network"] > scores["commonest"] + 3
+
+
+def saved_results(folder, answers):
+    entries = [{"questionId": key, "prediction": answer} for key, answer in answers.items()]
+    (folder / "results.json").write_text(json.dumps(entries))
+    return "eval", "--dataset", "gqa", "--predictions", folder / "results.json"
+
+
+def test_a_results_file_needs_no_pictures_and_is_told_of_its_full_stops(workspace, tmp_path):
+    folder = write_gqa(tmp_path / "gqa", pictures=7)
+    asked = {key: {"imageId": "n1", "question": "What?", "answer": key} for key in ("no", "mug")}
+    (folder / "testdev_balanced_questions.json").write_text(json.dumps(asked))
+    assert "testdev" not in kgvqa("ingest", "dataset", "gqa", "--from", folder)["splits"]
+
+    exact = kgvqa(*saved_results(tmp_path, {"no": "no", "mug": "cup"}), "--split", "testdev")
+    assert (exact["accuracy"], exact["partial"], "hint" in exact) == (50, False, False)
+    evaluate = *saved_results(tmp_path, {"no": "No.", "mug": "A mug!"}), "--split", "testdev"
+    assert (kgvqa(*evaluate)["accuracy"], kgvqa(*evaluate, "--stem")["accuracy"]) == (0, 100)
+    assert "2 wrong answers differ" in kgvqa(*evaluate)["hint"]
+
+
+@pytest.mark.parametrize("name", ["val_choices.json", "val_all_questions.json"])
+@pytest.mark.parametrize("content", ['{"060": {"valid": ["cat"], "pl', '{"060": 1}', "<html>"])
+def test_a_damaged_optional_file_only_costs_its_metrics(tmp_path, caplog, name, content):
+    folder = write_gqa(tmp_path / "gqa", pictures=7)
+    whole = gqa.READER.questions([folder])
+    (folder / name).write_text(content)
+    assert gqa.READER.questions([folder]) == whole
+    assert name in caplog.text or (name, content) == ("val_all_questions.json", '{"060": 1}')
+
+
+def test_the_choices_are_not_held_in_memory(tmp_path):
+    folder, words = write_gqa(tmp_path / "gqa", pictures=7), [f"word {n}" for n in range(200)]
+    choices = {f"0{n}": {"valid": words, "plausible": words[:1]} for n in range(5000)}
+    size = (folder / "val_choices.json").write_text(json.dumps(choices), encoding="utf-8-sig")
+    tracemalloc.start()
+    questions = gqa.READER.questions([folder])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert list(questions[-1].details["choices"]["valid"]) == words
+    assert peak < size / 2 + 2**24

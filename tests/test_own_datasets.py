@@ -5,11 +5,12 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
+import openpyxl
 import pytest
 from PIL import Image
 from safetensors.torch import load_file
 
-from ingest.datasets.own import READER
+from ingest.datasets import own
 from kg.errors import KgvqaError
 from tests.support import ASKED, TINY, embedded, error_of, ingest, kgvqa, write_fvqa, write_lines
 
@@ -22,7 +23,7 @@ def read(folder, table, photos=(), name="questions.csv"):
         (folder / photo).parent.mkdir(exist_ok=True)
         (folder / photo).touch()
     (folder / name).write_text(table)
-    return READER.questions([folder])
+    return own.read(folder).questions
 
 
 def test_the_split_is_by_image_and_stays_when_images_are_added(tmp_path):
@@ -128,3 +129,87 @@ def test_from_a_folder_of_photos_to_a_run_that_reads_their_features(graph, tmp_p
     assert "needs features from" in error_of(*ask, "--labels", "cup")
     monkeypatch.setenv("KGVQA_TAGGER", "another/tagger")
     assert "ingest it again" in error_of("train", "--dataset", "mine", *TINY)
+
+
+HEADER = "image,question,answer"
+TRAIN, TEST = (f"{HEADER}\n" + "\n".join(f"{n}.jpg,Why?,so" for n in ns) for ns in ("12", "34"))
+
+
+def write_all(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict):
+            book = openpyxl.Workbook()
+            for title, text in content.items():
+                sheet = book.create_sheet(title)
+                for line in text.splitlines():
+                    sheet.append(line.split(","))
+            book.save(folder / name)
+        else:
+            (folder / name).write_bytes(content.encode("latin-1"))
+    return folder
+
+
+def in_folders(train, test):
+    return dict.fromkeys([f"{train}/1.jpg", f"{train}/2.jpg", f"{test}/3.jpg", f"{test}/4.jpg"], "")
+
+
+def with_column(header):
+    rows = (f"{n}.jpg,Why?,so,{'Train' if n < 3 else 'val'}" for n in range(1, 5))
+    return "\n".join([f"{HEADER},{header}", *rows])
+
+
+@pytest.mark.parametrize(
+    ("files", "source"),
+    [
+        ({"q.csv": with_column("Subset")}, "Subset"),
+        ({"q.csv": with_column("split"), **in_folders("test", "train")}, "split column"),
+        ({"depot_train.csv": TRAIN, "TestQuestions.tsv": TEST}, "tables"),
+        ({"train.csv": TRAIN, "test.txt": TEST}, "tables"),
+        ({"train/q.csv": TRAIN, "test/q.csv": TEST, **in_folders("train", "test")}, "tables"),
+        ({"q.xlsx": {"Training set": TRAIN, "Notes": "By Friday", "test": TEST}}, "sheets"),
+        ({"q.csv": f"{TRAIN}\n{TEST}", **in_folders("train", "test")}, "folders"),
+        ({"q.csv": f"{TRAIN}\n{TEST}", **in_folders("all/train2014/a", "all/val2014")}, "folders"),
+    ],
+)
+def test_a_split_is_kept_however_it_is_stated(tmp_path, files, source):
+    dataset = own.read(write_all(tmp_path, files))
+    sides = {question.image[-5]: question.splits[0] for question in dataset.questions}
+    assert sides == {"1": "train", "2": "train", "3": "test", "4": "test"}
+    assert source in dataset.split_by
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"train.csv": TRAIN, "test.csv": TEST.replace("answer", "answers")}, "headed answer"),
+        ({"train.csv": TRAIN, "test.csv": TEST.partition("\n")[2]}, "does not name its columns"),
+        ({"q.csv": TRAIN, "test.csv": TEST.partition("\n")[2]}, "does not name its columns"),
+        ({"train.csv": TRAIN, "test.csv": HEADER}, "no rows of data"),
+        ({"train.csv": TRAIN, "test.xls": "binary"}, "not a workbook"),
+        (
+            {"q.xlsx": {"train": TRAIN, "test": TEST.replace("answer", "reply")}},
+            "sheet test, row 1",
+        ),
+        ({"q.xlsx": {"train": TRAIN, "test": TEST.partition("\n")[2]}}, "named after a split"),
+        ({"q.xlsx": {"Sheet1": TRAIN, "test": TEST}}, r"1\.jpg has no split"),
+        ({"q.csv": f"{TRAIN}\n{TEST}", **in_folders("photos", "test")}, "has no split"),
+    ],
+)
+def test_a_split_that_cannot_be_read_is_never_replaced(tmp_path, files, cause):
+    with pytest.raises(KgvqaError, match=cause):
+        own.read(write_all(tmp_path, files))
+
+
+def test_unrelated_tables_are_skipped_and_named(tmp_path):
+    unrelated = {
+        "faq.csv": "question,answer\nWhy?,so",
+        "log.jsonl": "[1, 2]",
+        "old.xlsx": "damaged",
+        "prices.csv": 'part,price\n"2 inch,\x81\x8d',
+        "test results.csv": "run,score\n1,2",
+    }
+    files = {"q.csv": f"{TRAIN}\n{TEST}", **in_folders("test tubes", "beakers"), **unrelated}
+    dataset = own.read(write_all(tmp_path, files))
+    assert (len(dataset.questions), "hash" in dataset.split_by) == (4, True)
+    assert [Path(each.split(": ")[0]).name for each in dataset.skipped] == list(unrelated)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ingest.detections import SceneGraph
 from kg.errors import KgvqaError
-from kg.files import made_once
 from kgvqa import caches
 from kgvqa.console import progress, say
 from kgvqa.dataset import Dataset
@@ -42,7 +41,7 @@ def parser_weights(workspace: Workspace, dataset: Dataset, text: TextEncoder) ->
             "gqa has no training scene graphs to learn relations from. "
             "Run `kgvqa ingest dataset gqa` with train_sceneGraphs.json."
         )
-    folder = made_once(
+    folder = caches.made_once(
         caches.entry(workspace.cache, "parsers", digest(parser.VERSION, text.identity, gold)),
         lambda folder: (folder / SCENE_PARSER).write_bytes(_learnt(training, scoring, text)),
     )
