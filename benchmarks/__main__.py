@@ -46,10 +46,9 @@ BENCHMARKS = {
         GRAPH,
         detected("fvqa"),
         detected("okvqa"),
-        "kgvqa train --dataset fvqa --fold all --preset paper",
+        "kgvqa train --dataset fvqa --preset paper",
         "kgvqa train --dataset okvqa --preset paper",
-        "kgvqa ablate no-super paths=0,epochs=12,reader_share=0.5 --dataset fvqa --fold all "
-        "--seeds 1",
+        "kgvqa ablate no-super paths=0,epochs=12,reader_share=0.5 --dataset fvqa --seeds 3",
         "kgvqa ablate no-super paths=0,reader_share=1.5 --dataset okvqa --seeds 2",
     ],
     "ask": [
@@ -66,7 +65,12 @@ BENCHMARKS = {
         "benchmarks.photos {data}/okvqa {run} {tuned}",
         "benchmarks.extract {data}/okvqa/val2014 64",
     ],
-    "encoder": [GRAPH, "kgvqa pretrain"],
+    "encoder": [
+        GRAPH,
+        "kgvqa pretrain",
+        detected("fvqa"),
+        "kgvqa ablate path_encoder=graph --dataset fvqa --seeds 3",
+    ],
     "conventional": [
         ingest("visual7w", "--available-only"),
         "kgvqa ablate no-picture --dataset visual7w --seeds 3",

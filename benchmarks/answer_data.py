@@ -17,11 +17,10 @@ def labels_only(picture):
     return Picture(detections=Detections(objects=objects))
 
 
-def questions_of(name, split=None):
+def questions_of(name, split):
     """Each question with its picture."""
     dataset = load_dataset(WORKSPACE, name)
-    questions = dataset.available(split) if split else dataset.questions
-    return [(question, dataset.pictures[question.image]) for question in questions]
+    return [(question, dataset.pictures[question.image]) for question in dataset.available(split)]
 
 
 def cases_of(asked):

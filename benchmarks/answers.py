@@ -1,8 +1,8 @@
-"""Accuracy, calibration and faithfulness of `ask` on the workspace's FVQA, as JSON.
+"""Accuracy, calibration and faithfulness of `ask` on FVQA fold 0's test, as JSON.
 
 python -m benchmarks.answers [RUN]     a run of fold 0; without one, evidence alone
 
-Faithfulness is measured on fold 0's test questions whose answer cites a path. The cited paths are
+Faithfulness is measured on the questions whose answer cites a path. The cited paths are
 removed, and the question is answered again. That is set beside removing as many of the other
 paths, once at random and once the highest ranked.
 """
@@ -30,19 +30,14 @@ def scores(asked, judge):
     earned = [
         fvqa_score(a.answer or "", q.answers) for a, (q, _) in zip(answers, asked, strict=True)
     ]
-
-    def summary(split):
-        rows = [n for n, (question, _) in enumerate(asked) if split in (*question.splits, "all")]
-        confidences, right = [answers[n].confidence for n in rows], [earned[n] for n in rows]
-        return {
-            "accuracy": round(100 * fmean(right), 2),
-            "calibration_error": round(calibration_error(confidences, right), 3),
-            "unanswered": sum(answers[n].answer is None for n in rows),
-            "citing": sum(bool(answers[n].paths) for n in rows),
-            "questions": len(rows),
-        }
-
-    return {split: summary(split) for split in ("all", "test0")}
+    confidences = [each.confidence for each in answers]
+    return {
+        "accuracy": round(100 * fmean(earned), 2),
+        "calibration_error": round(calibration_error(confidences, earned), 3),
+        "unanswered": sum(each.answer is None for each in answers),
+        "citing": sum(bool(each.paths) for each in answers),
+        "questions": len(answers),
+    }
 
 
 def faithfulness(asked, judge):
@@ -85,8 +80,7 @@ def faithfulness(asked, judge):
 
 
 def main(run=None):
-    tested = answer_data.questions_of("fvqa", "test0")
-    asked = tested if run else answer_data.questions_of("fvqa")
+    asked = answer_data.questions_of("fvqa", "test0")
     tagger = Sight(answer_data.WORKSPACE.graph_store).tagger
     judge = EvidenceJudge(tagger)
     if run:
@@ -95,7 +89,7 @@ def main(run=None):
     figures = {
         "detections": scores(asked, judge),
         "labels": scores([(q, answer_data.labels_only(picture)) for q, picture in asked], judge),
-        "faithfulness": faithfulness(tested, judge),
+        "faithfulness": faithfulness(asked, judge),
     }
     print(json.dumps(figures))
 

@@ -63,7 +63,8 @@ def samples():
 
 @pytest.fixture(scope="session")
 def _neo4j_process():
-    require(shutil.which("java") and shutil.which("mvn"), "Neo4j needs Java 17 or 21, and Maven")
+    has_tools = all(map(shutil.which, ("java", "mvn", "openssl")))
+    require(has_tools, "Neo4j needs Java 17 or 21, Maven and OpenSSL")
     with local_neo4j() as local:
         yield local
 

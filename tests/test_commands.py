@@ -122,6 +122,7 @@ def test_train_then_eval_on_fvqa(fvqa, workspace, tmp_path):
         "answers.json",
         "curves.json",
         "model.safetensors",
+        "training_pictures.safetensors",
     }
     assert kgvqa("eval", "--dataset", "fvqa", "--run", run.name) == trained
     assert kgvqa("train", "--dataset", "fvqa", "--fold", 1, *TINY) == trained

@@ -83,7 +83,7 @@ def test_threads_share_an_engine_and_no_question_is_kept(engine):
         assert list(pool.map(ask, list(ASKED) * 8)) == expected
     question = f"Never asked before of {engine.store}?"
     engine.knowledge(question, labels=["cat"])
-    key = digest(model_names.text_model(), question).encode()
+    key = digest(model_names.identity(model_names.text_model()), question).encode()
     assert not any(key in path.read_bytes() for path in user_cache().glob("text/*.sqlite"))
     Engine(cache_texts=True).knowledge(question, labels=["cat"])
     assert any(key in path.read_bytes() for path in user_cache().glob("text/*.sqlite"))

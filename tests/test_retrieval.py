@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 
 from benchmarks.baselines import networkx_paths
 from ingest.conceptnet import read_dump
+from kgvqa import model_names
+from kgvqa.model_names import PINS
 from retrieval import neighbourhoods
 from retrieval.cache import Cache
 from retrieval.retriever import Query, Retriever
@@ -154,7 +156,8 @@ def test_text_vectors_are_those_of_sentence_transformers(text_encoder):
     from sentence_transformers import SentenceTransformer
 
     texts = ["cat is a kind of animal", "cup", "What is this, 007?", "cup"]
-    expected = SentenceTransformer(text_encoder.identity).encode(texts, normalize_embeddings=True)
+    model = SentenceTransformer(name := model_names.text_model(), revision=PINS[name].revision)
+    expected = model.encode(texts, normalize_embeddings=True)
     assert (text_encoder.encode(texts) * expected).sum(1) == pytest.approx(1, abs=2e-3)
 
 
