@@ -110,7 +110,7 @@ class _Transfer:
         self._most_bytes = max(size, self._most_bytes)
 
     def _attempt(self) -> None:
-        remote, headers = self._remote, {"Accept-Encoding": "identity"}
+        remote, headers, version = self._remote, {"Accept-Encoding": "identity"}, None
         if start := self.resumable_bytes():
             version = json.loads(self._note.read_bytes())[1]
             headers |= {"Range": f"bytes={start}-"} | ({"If-Range": version} if version else {})
@@ -129,9 +129,12 @@ class _Transfer:
                 self.discard()
                 if "content-encoding" not in response.headers:
                     replace_text(self._note, json.dumps([remote.url, _version_of(response)]))
-            elif not sent.startswith(f"bytes {start}-"):
+            elif not sent.startswith(f"bytes {start}-") or _version_of(response) not in (
+                version,
+                None,
+            ):
                 self.discard()
-                raise requests.ConnectionError("the server sent another part of the file")
+                raise requests.ConnectionError("the server sent another part, or another file")
             self._append(response, start)
             size = sent.rpartition("/")[2]
             if size.isdigit() and self.part.stat().st_size < int(size):

@@ -39,6 +39,10 @@ class NearHeaderError(NoHeaderError):
     """It has all the columns but one."""
 
 
+class MisspeltHeaderError(NearHeaderError):
+    """It has all the columns, but for their spelling."""
+
+
 class UnreadableError(NoHeaderError):
     """It is neither text nor a workbook, or is past a limit."""
 
@@ -77,7 +81,7 @@ class Layout:
     def resembling(self, header: str) -> str | None:
         """The column that a header names, if perhaps misspelt."""
         words = {word: name for name, others in self.columns.items() for word in (name, *others)}
-        return next(map(words.get, get_close_matches(_word(header)[:40], words, 1, 0.75)), None)
+        return next(map(words.get, get_close_matches(_word(header)[:40], words, 1, 0.85)), None)
 
     @property
     def expected(self) -> str:
@@ -145,9 +149,9 @@ def _no_header(path: Path, layout: Layout) -> NoHeaderError:
 
 def _refuse_near_header(lines: Iterable[Line], layout: Layout) -> None:
     for place, cells in lines:
-        if len(set(layout.required) - set(map(layout.resembling, cells))) <= 1:
+        if len(absent := set(layout.required) - set(map(layout.resembling, cells))) <= 1:
             lacking = set(layout.required) - set(map(layout.named, cells))
-            raise NearHeaderError(
+            raise (NearHeaderError if absent else MisspeltHeaderError)(
                 f"{place}: no column is headed {' or '.join(sorted(lacking))}. Mend the header, "
                 f"or move this table out of the way. {layout.expected}"
             )

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -78,10 +78,14 @@ def commit(finished: Path, target: Path) -> None:
 
 
 def _sync(path: Path) -> None:
-    # Windows syncs only files, and only those that are open for writing.
-    if os.name == "posix" or path.is_file():
-        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    if path.is_file():
+        # Windows syncs only what is open for writing.
+        with path.open("rb" if os.name == "posix" else "ab") as file:
+            os.fsync(file)
+        return
+    with suppress(OSError):  # Windows and some network disks cannot sync a folder
+        folder = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            os.fsync(folder)
         finally:
-            os.close(descriptor)
+            os.close(folder)

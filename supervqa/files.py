@@ -4,6 +4,7 @@ This package runs without the others, so it cannot use `kg.files`.
 """
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -17,7 +18,7 @@ def commit(finished: Path, target: Path) -> None:
     with finished.open("ab") as file:
         os.fsync(file)
     finished.replace(target)
-    if os.name == "posix":
+    with suppress(OSError):  # Windows and some network disks cannot sync a folder
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

@@ -185,6 +185,7 @@ def test_a_split_is_kept_however_it_is_stated(tmp_path, files, source):
         ({"train.csv": TRAIN, "test.csv": TEST.replace("answer", "answers")}, "headed answer"),
         ({"train.csv": TRAIN, "test.csv": TEST.partition("\n")[2]}, "does not name its columns"),
         ({"q.csv": TRAIN, "test.csv": TEST.partition("\n")[2]}, "does not name its columns"),
+        ({"q.csv": TRAIN, "more.csv": TEST.replace("question", "qestion")}, "headed question"),
         ({"train.csv": TRAIN, "test.csv": HEADER}, "no rows of data"),
         ({"train.csv": TRAIN, "test.xls": "binary"}, "not a workbook"),
         (

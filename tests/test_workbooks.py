@@ -95,7 +95,7 @@ def test_a_merged_cell_holds_for_all_its_rows(path):
 @embedded
 def test_all_that_is_skipped_is_named(store, path):
     kept = [["Our tools"], [*HEADER[:3], "wieght"], ["saw", "made by", "Acme", 2]]
-    book = write_workbook(path, kept, [["Ask before editing"]], [HEADER, ["saw", "made by", "Old"]])
+    book = write_workbook(path, kept, [["Read", "Detail"]], [HEADER, ["saw", "made by", "Old"]])
     book.worksheets[3].sheet_state = "hidden"
     book.save(path)
     report = kgvqa("ingest", "facts", path)

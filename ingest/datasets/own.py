@@ -13,6 +13,7 @@ from ingest.photos import photos_in
 from ingest.tables import (
     SUFFIXES,
     Layout,
+    MisspeltHeaderError,
     NearHeaderError,
     NoHeaderError,
     Row,
@@ -117,6 +118,8 @@ def _rows(
         name = PurePosixPath(path.relative_to(folder).as_posix())
         try:
             tables[name] = chain([next(rows := read_table(path, _LAYOUT, skipped))], rows)
+        except MisspeltHeaderError:
+            raise
         except NoHeaderError as fault:
             faults[name] = fault
     _require_no_lost_table(folder, tables, faults)
