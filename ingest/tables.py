@@ -258,9 +258,9 @@ def _unwrapped(cells: list[str]) -> list[str]:
     """Some exports put a second pair of quotes around every cell, or around every text."""
     texts = [cell for cell in cells if not re.fullmatch(r"[\d.,-]*", cell)]
     for quote in _QUOTES:
-        if len(texts) > 1 and all(len(t) > 1 and t[0] == t[-1] == quote for t in texts):
-            inner = (cell[1:-1] if cell[:1] == quote else cell for cell in cells)
-            return [cell.replace(2 * quote, quote).strip() for cell in inner]
+        wrapped = {text for text in texts if len(text) > 1 and text[0] == text[-1] == quote}
+        if sum(text in wrapped for text in texts) > max(1, len(texts) / 2):
+            return [c[1:-1].replace(2 * quote, quote).strip() if c in wrapped else c for c in cells]
     return cells
 
 
@@ -299,31 +299,27 @@ def _rows(
         return None
     above, first_names = header
     skipped += [Skipped(place, "it is above the header") for place, _ in first[:above]]
-    name = layout.required[1]
-    telling = frozenset((name, *layout.columns[name]))
+    # Every header has this column, which is all that each later row is searched for.
+    key = layout.required[1]
+    spellings = frozenset((key, *layout.columns[key]))
 
     def rows() -> Iterator[Row]:
         names, unread = first_names, dict[int, str]()
         for place, cells in chain(first[above:], filled):
+            given = dict(zip(names, cells, strict=False))
             # Tables that were joined end to end each have a header, perhaps in another order.
-            may_be_header = cells == first[above][1] or not telling.isdisjoint(
-                map(str.lower, cells)
-            )
-            if may_be_header and (new := _column_names((place, cells), layout)):
-                names = new
-                unread = {n: cells[n] or f"column {n + 1}" for n, x in enumerate(names) if not x}
-                continue
-            if (
-                may_be_header
-                and dict(zip(names, cells, strict=False)).get(name, "").lower() == name
-            ):
-                _refuse_near_header([(place, cells)], layout)
+            if cells == first[above][1] or not spellings.isdisjoint(map(str.lower, cells)):
+                if new := _column_names((place, cells), layout):
+                    names = new
+                    unread = {n: cells[n] or f"column {n + 1}" for n, x in enumerate(new) if not x}
+                    continue
+                if given.get(key, "").lower() == key:
+                    _refuse_near_header([(place, cells)], layout)
             if any(cells[len(names) :]):
                 raise KgvqaError(
                     f"{place} has more cells than the header. Put quotes around a text that holds "
                     "the separator, or give the last column a name."
                 )
-            given = dict(zip(names, cells, strict=False))
             others = {title: cells[n] for n, title in unread.items() if n < len(cells)}
             yield Row(place, {name: given.get(name, "") for name in layout.columns}, others, sheet)
 

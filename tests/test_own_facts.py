@@ -161,6 +161,15 @@ def test_a_bad_table_is_located(tmp_path, text, cause):
         read_facts(tmp_path / "facts.csv")
 
 
+@pytest.mark.parametrize(
+    "row", [['"vice"', '"is oiled"', "TRUE"], ["'vice'", "'is oiled'", "'True'"]]
+)
+def test_a_second_pair_of_quotes_is_taken_off_beside_bare_values(tmp_path, row):
+    assert facts_in(write_table(tmp_path / "f.csv", [row])) == [
+        ("vice", "other", "true", 1, "is oiled", "")
+    ]
+
+
 def test_only_what_is_surely_one_thing_is_merged(tmp_path):
     heads = "AN hose", "hose", "a vice", "Vice", "THE SAW", "saw", "5 KG", "5 kg", "3 MM", "3 mm"
     rows = [[head, "at", "12 Main St,\nBerlin"] for head in heads]

@@ -160,7 +160,7 @@ def evaluate(
 
     task = task_named(dataset).stemming() if stem else task_named(dataset)
     if predictions and not run:
-        from kgvqa.scoring import score_file
+        from kgvqa.results_files import score_file
 
         report = score_file(workspace, task, predictions, fold, split)
     elif run and not predictions:

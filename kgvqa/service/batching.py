@@ -57,7 +57,7 @@ class Batcher:
         found = await self.paths(requests, check)
         paths = {path.text: path for each in found for path in each.paths}
         # Texts of one length share a pass of the model without padding.
-        by_length = [paths[text] for text in sorted(paths, key=lambda text: text.count(" "))]
+        by_length = [paths[text] for text in sorted(paths, key=len)]
         vectors: dict[str, Floats] = {}
         for part in list(chunks(by_length, TEXTS_PER_PASS)) or [[]]:
             await check()
