@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from PIL import Image
 
+from tests.releases.record import write_album
 from tests.support import ASKED, TINY, error_of, ingest, kgvqa, write_fvqa, write_lines
 
 BRIEF = [*TINY, "--set=epochs=1", "--set=calibrate=false", "--no-knowledge"]
@@ -122,3 +125,17 @@ def test_fvqas_other_folds_are_also_scored_on_what_no_tuning_has_seen(workspace,
         8,
         4,
     )
+
+
+def test_a_data_set_without_digests_is_known_by_its_features(workspace, tmp_path):
+    """As one that 0.1.0 ingested is."""
+    kgvqa("ingest", "dataset", "album", "--from", write_album(tmp_path / "album"))
+    with closing(sqlite3.connect(workspace.catalogue_file)) as catalogue, catalogue:
+        catalogue.execute("UPDATE pictures SET digests = NULL")
+    run = trained(name="album")
+    (folder := tmp_path / "other").mkdir()
+    for old, new in (("pet5", "a"), ("pet0", "b")):
+        shutil.copy(tmp_path / "album" / f"{old}.png", folder / f"{new}.png")
+    (folder / "q.csv").write_text("image,question,answer,split\na,Why?,so,train\nb,Why?,so,test")
+    kgvqa("ingest", "dataset", "other", "--from", folder)
+    assert "such as b.png" in error_of("train", "--dataset", "other", "--init", run)

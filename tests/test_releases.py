@@ -110,10 +110,18 @@ def test_its_runs_are_not_scored_on_their_training_photos(expected, tmp_path, in
     assert kgvqa(*evaluate)["questions"] == 4
 
     swapped = write_album(tmp_path / "swapped", inner, ("test", "train"))
-    for name in ("album", "another"):
-        kgvqa("ingest", "dataset", name, "--from", swapped)
-        assert "would be scored on" in error_of("train", "--dataset", name, "--init", run)
+    kgvqa("ingest", "dataset", "album", "--from", swapped)
+    assert "would be scored on" in error_of("train", "--dataset", "album", "--init", run)
     assert "8 of the 8 pictures" in error_of(*evaluate)
+
+
+def test_nor_under_another_data_sets_name(expected, unpacked, tmp_path):
+    folder = shutil.copytree(unpacked / "inputs" / "depot", tmp_path / "depot")
+    table = folder / "questions.csv"
+    table.write_text(table.read_text().replace(",train", ",test", 5))
+    ingest("another", folder)
+    tune = "train", "--dataset", "another", "--init", expected["runs"]["super"]["run"]
+    assert "5 of the 405 pictures" in error_of(*tune)
 
 
 def test_a_run_whose_data_set_is_no_longer_known_is_not_scored_on_its_successor(
