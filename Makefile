@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := build/uv/bin/uv
 INSTALLED := .venv/.installed
 
 .PHONY: install demo test lint lock
@@ -18,14 +19,19 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/deptry .
 
-lock: $(INSTALLED)
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --extra dev \
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
-$(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "kgvqa needs Python 3.11 to 3.14. Name one: make PYTHON=python3.11 demo")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode \
+$(INSTALLED): .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
+	$(UV) pip install --python $(BIN)/python --compile-bytecode \
 		--constraints constraints.txt --editable '.[dev]'
 	touch $@
+
+# uv takes the Python of .python-version from this machine, or else downloads it.
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --clear --seed .venv
+
+$(UV):
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/python -m pip install --quiet --disable-pip-version-check uv

@@ -64,7 +64,7 @@ def samples():
 @pytest.fixture(scope="session")
 def _neo4j_process():
     has_tools = all(map(shutil.which, ("java", "mvn", "openssl")))
-    require(has_tools, "Neo4j needs Java 17 or 21, Maven and OpenSSL")
+    require(has_tools, "Neo4j needs Java 25, Maven and OpenSSL")
     with local_neo4j() as local:
         yield local
 

@@ -1,4 +1,4 @@
-"""A real Neo4j Community server on loopback, from its Maven artifacts. It needs Java 17 or 21."""
+"""A real Neo4j Community server on loopback, from its Maven artifacts. It needs Java 25."""
 
 import functools
 import os
