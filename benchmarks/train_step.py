@@ -81,6 +81,22 @@ def step_seconds(settings, device, steps, execution):
     return (stopwatch.times[1] - stopwatch.times[0]) / steps
 
 
+def step_figures(device, steps, compile, precision="auto"):
+    torch.manual_seed(0)
+    settings = PRESETS["paper"].changed(["epochs=1", f"precision={precision}"])
+    command = [sys.executable, BASELINE, str(device), str(steps)]
+    literal = json.loads(subprocess.check_output(command))["step_seconds"]
+    figures = {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "precision": precision_of(settings.training, device),
+        "baseline_step_seconds": literal,
+    }
+    for name in ("plain", "compiled")[: 1 + compile]:
+        seconds = step_seconds(settings, device, steps, Execution(compile=name == "compiled"))
+        figures[name] = {"step_seconds": seconds, "speedup": literal / seconds}
+    return figures
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", nargs="?", default=best_device().type, choices=["cpu", "cuda"])
@@ -93,20 +109,7 @@ def main():
     if device.type != options.device:
         sys.exit("There is no GPU here. Give cpu instead.")
     steps = options.steps or (200 if is_gpu else 10)
-
-    torch.manual_seed(0)
-    settings = PRESETS["paper"].changed(["epochs=1", f"precision={options.precision}"])
-    command = [sys.executable, BASELINE, options.device, str(steps)]
-    literal = json.loads(subprocess.check_output(command))["step_seconds"]
-    figures = {
-        "device": torch.cuda.get_device_name() if is_gpu else "cpu",
-        "precision": precision_of(settings.training, device),
-        "baseline_step_seconds": literal,
-    }
-    for name in ("eager", "compiled")[: 1 + (is_gpu or options.compile)]:
-        seconds = step_seconds(settings, device, steps, Execution(compile=name == "compiled"))
-        figures[name] = {"step_seconds": seconds, "speedup": literal / seconds}
-    print(json.dumps(figures))
+    print(json.dumps(step_figures(device, steps, is_gpu or options.compile, options.precision)))
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ import logging
 import os
 import re
 import warnings
+from contextlib import suppress
 from functools import cache
 
 import torch
-from torch.backends import python_native
 
 from supervqa.errors import SuperVqaError
 
@@ -48,11 +48,20 @@ def usable_gpus(processes: int = 1) -> list[int]:
             "Start fewer, or check KGVQA_DEVICE."
         )
     elif os.environ.get("TORCH_DISABLE_NATIVE_JIT") != "0":
-        # These kernels are compiled at their first use, which needs gcc and Python.h (pytorch
-        # issue 196977). The variable itself is read only while torch is imported.
+        _disable_native_jit()
+    return gpus
+
+
+def _disable_native_jit() -> None:
+    """Those kernels are compiled at their first use, which needs gcc (pytorch issue 196977).
+
+    The variable that disables them is read only while torch is imported.
+    """
+    with suppress(ImportError):  # a GPU host's own PyTorch may be from before them
+        from torch.backends import python_native
+
         for language in python_native.available_dsls:  # type: ignore[attr-defined]
             getattr(python_native, language).enabled = False
-    return gpus
 
 
 def _lack_of_kernels(index: int) -> str | None:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,8 +13,6 @@ from torch.utils._pytree import tree_map_only
 from supervqa.batch import Batch
 from supervqa.examples import Examples, Targets
 from supervqa.team import Team
-
-T = TypeVar("T")
 
 # The rest is for the model, its optimiser and its activations.
 _SHARE_OF_FREE_MEMORY = 0.6
@@ -28,7 +26,7 @@ class Step(NamedTuple):
     """Each question's share of the loss, or 0 where it only fills the batch."""
 
 
-def moved(tensors: T, device: torch.device) -> T:
+def moved[T](tensors: T, device: torch.device) -> T:
     result: T = tree_map_only(Tensor, lambda each: each.to(device, non_blocking=True), tensors)
     return result
 
@@ -58,7 +56,7 @@ class Loader:
     ) -> None:
         self.seed = 0
         self._size = min(batch_size, len(examples))
-        self._device, self._team = device, team
+        self.device, self._team = device, team
         self._home = device if resident else torch.device("cpu")
         self._workers = 0 if resident else workers
         self._examples = examples.to(device) if resident else examples
@@ -70,7 +68,11 @@ class Loader:
     def __iter__(self) -> Iterator[Step]:
         shares = zip(*moved(self._shares(), self._home), strict=True)
         for step in _ahead(self._step, shares, self._workers):
-            yield step if self._home == self._device else moved(step, self._device)
+            yield step if self._home == self.device else moved(step, self.device)
+
+    def sample(self) -> Step:
+        rows_SB, weights_SB = moved(self._shares(), self._home)
+        return moved(self._step(rows_SB[0], weights_SB[0]), self.device)
 
     def _shares(self) -> tuple[Tensor, Tensor]:
         count, team = len(self._examples), self._team
@@ -84,14 +86,14 @@ class Loader:
         return rows_SB[:, own].clamp(min=0), weights_SB[:, own]
 
     def _step(self, rows_B: Tensor, weights_B: Tensor) -> Step:
-        batch = self._examples.batch(rows_B, trimmed=self._device.type == "cpu")
+        batch = self._examples.batch(rows_B, trimmed=self.device.type == "cpu")
         step = Step(batch, self._slots_QS[rows_B], self._scores_QS[rows_B], weights_B)
-        if self._device.type == "cuda" and self._home != self._device:
+        if self.device.type == "cuda" and self._home != self.device:
             step = tree_map_only(Tensor, lambda each: each.contiguous().pin_memory(), step)
         return step
 
 
-def _ahead(
+def _ahead[T](
     work: Callable[..., T], arguments: Iterable[tuple[Tensor, ...]], workers: int
 ) -> Iterator[T]:
     """In order. Threads share the store and the tables, so each costs one batch of memory."""

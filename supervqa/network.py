@@ -27,6 +27,8 @@ class Scores(NamedTuple):
 
 class Network(nn.Module):
     KIND: ClassVar[str]
+    HAS_STATIC_STEP: ClassVar[bool] = False
+    """Whether every training step launches the same kernels, so that a GPU can replay them."""
 
     def __init__(self, shapes: Shapes) -> None:
         super().__init__()
@@ -40,7 +42,7 @@ class Network(nn.Module):
         """Take what the model keeps of its training data, besides weights."""
 
     def compile_core(self) -> None:
-        """Compile the part that launches most of a step's kernels, into CUDA graphs on a GPU."""
+        """Compile the part that launches most of a step's kernels."""
         raise SuperVqaError(f"{self.KIND}'s batches all differ in shape. Leave out --compile.")
 
     def scores(self, batch: Batch) -> Scores:

@@ -5,15 +5,13 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import distributed
 
 from supervqa.errors import SuperVqaError
 from supervqa.hardware import best_device, usable_gpus
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +37,7 @@ class Team:
         """Whether this process is the one that writes and reports."""
         return self.rank == 0
 
-    def gathered(self, own: T) -> list[T]:
+    def gathered[T](self, own: T) -> list[T]:
         """Every member's value, by rank. All of them must call it."""
         values = [own] * self.size
         if self.size > 1:
@@ -47,7 +45,7 @@ class Team:
         return values
 
 
-def launched(processes: int, work: Callable[..., T], *arguments: Any) -> T:
+def launched[T](processes: int, work: Callable[..., T], *arguments: Any) -> T:
     """What `work` returns in the leader of a new team on this host. Its exception is raised."""
     if processes == 1:
         return work(*arguments)
@@ -86,7 +84,7 @@ def launched(processes: int, work: Callable[..., T], *arguments: Any) -> T:
     return result
 
 
-def _outcome(threads: int, work: Callable[..., T], *arguments: Any) -> T | Exception:
+def _outcome[T](threads: int, work: Callable[..., T], *arguments: Any) -> T | Exception:
     torch.set_num_threads(threads)
     try:
         with redirect_stdout(sys.stderr):

@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.nn import functional as F
 
+from supervqa.cuda_graphs import Loss, captured
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples, Targets
 from supervqa.files import commit, write_whole
@@ -68,12 +70,25 @@ def loss_of(model: Network, settings: TrainingSettings, step: Step) -> Tensor:
     return (misfits_XBL.sum((0, 2)) * step.weights_B).sum()
 
 
+def fastest_loss(model: Network, settings: TrainingSettings, loader: Loader) -> Loss:
+    loss = partial(loss_of, model, settings)
+    if loader.device.type != "cuda" or not model.HAS_STATIC_STEP:
+        return loss
+    in_bf16 = precision_of(settings, loader.device) == "bf16"
+    return captured(model.to(loader.device).train(), loss, loader.sample(), in_bf16)
+
+
 class _Learner(lightning.LightningModule):
     def __init__(
-        self, model: Network, settings: TrainingSettings, loader: Loader, selection: Selection
+        self,
+        model: Network,
+        loss: Loss,
+        settings: TrainingSettings,
+        loader: Loader,
+        selection: Selection,
     ) -> None:
         super().__init__()
-        self.selection = selection
+        self.loss, self.selection = loss, selection
         self.model, self.settings, self.loader = model, settings, loader
         self.curves: list[dict[str, float]] = []
 
@@ -92,7 +107,7 @@ class _Learner(lightning.LightningModule):
         return batch
 
     def training_step(self, step: Step) -> Tensor:
-        loss = loss_of(self.model, self.settings, step)
+        loss = self.loss(step)
         self._total += loss.detach()
         return loss
 
@@ -108,11 +123,11 @@ class _Learner(lightning.LightningModule):
         self.log_dict(measures)
         self.trainer.should_stop = self.selection.is_done
         folder = Path(self.trainer.default_root_dir)
-        partial = folder / "resume.partial"
-        self.trainer.save_checkpoint(partial, weights_only=False)
+        unfinished = folder / "resume.partial"
+        self.trainer.save_checkpoint(unfinished, weights_only=False)
         if self.trainer.is_global_zero:
             write_whole(folder / CURVES, json.dumps(self.curves).encode())
-            commit(partial, folder / CHECKPOINT)
+            commit(unfinished, folder / CHECKPOINT)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= {"curves": self.curves, "selection": self.selection.state}
@@ -191,7 +206,7 @@ def fit(
         )
         try:
             trainer.fit(
-                _Learner(model, settings, loader, selection),
+                _Learner(model, fastest_loss(model, settings, loader), settings, loader, selection),
                 loader,
                 ckpt_path=checkpoint if checkpoint.exists() else None,
                 weights_only=True,

@@ -6,19 +6,20 @@ python -m pytest --noconftest tests/test_devices.py
 import copy
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from itertools import product
 
+import lightning
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_map_only
 
+from benchmarks.agreement import LIMITS, differences
 from supervqa import training
 from supervqa.hardware import best_device
 from supervqa.loading import Loader
 from supervqa.models import untrained
 from supervqa.nsm.relations import RelationNetwork, graph_of
-from supervqa.presets import ABLATIONS, MACHINE_ABLATIONS, MACHINE_PRESETS, PRESETS
+from supervqa.presets import PRESETS
 from supervqa.settings import Execution
 from supervqa.team import Team
 from supervqa.training import loss_of
@@ -32,7 +33,7 @@ from tests.tiny_data import (
     trained,
     with_features,
 )
-from tests.toy_graphs import toy_data
+from tests.variants import VARIANTS, variant_of
 
 needs_gpu = pytest.mark.skipif(best_device().type != "cuda", reason="needs a GPU")
 GPU = pytest.param("cuda", marks=needs_gpu)
@@ -66,49 +67,9 @@ def test_it_learns_from_the_hosts_memory_and_compiled(data, tmp_path, monkeypatc
     assert learns(settings, data, tmp_path, execution=Execution(compile=compile))
 
 
-class Pooled(torch.nn.Module):
-    def __init__(self, shapes):
-        super().__init__()
-        self.answer = torch.nn.Linear(shapes.region_width, shapes.answers)
-
-    def forward(self, batch):
-        return self.answer(batch.regions_BNF.mean(1))
-
-
-OTHER_READINGS = (
-    *("scaled_attention=false", "scaled_agreement=true", "normalised_gates=true"),
-    *("agreement_over=modules", "question_pooling=mean", "reader_share=0"),
-)
-VARIANTS = [
-    *product(PRESETS, ["labels"], [*ABLATIONS.values(), *OTHER_READINGS]),
-    *product(PRESETS, ["labels", "features", "pixels", "choices"], ["seed=0"]),
-    *product(MACHINE_PRESETS, ["graphs"], ["seed=0", *MACHINE_ABLATIONS.values()]),
-    ("paper", "own", "seed=0"),
-]
-
-
 @pytest.fixture(params=VARIANTS, ids="-".join)
 def variant(request, tmp_path):
-    """A model with its training settings and its data: every model, head and ablation."""
-    preset, kind, change = request.param
-    if kind == "graphs":
-        settings = MACHINE_PRESETS[preset].changed(["width=16", "steps=2", change])
-        _, examples, targets, *_ = toy_data(40, seed=0)
-    else:
-        settings = PRESETS[preset].changed([*SMALL, change])
-        examples, targets = tiny_data()
-        if not settings.model.paths:
-            examples = replace(examples, paths_QK=examples.paths_QK[:, :0])
-    if kind == "features":
-        examples = with_features(examples, tmp_path)
-    elif kind == "pixels":
-        looks = {"looks_RV": torch.rand(2, 6).half(), "answer_looks_AV": torch.rand(4, 6)}
-        examples = replace(examples, **looks, candidate_likeness_QC=torch.rand(81, 2).half())
-    elif kind == "choices":
-        choices = {"choices_QH": torch.arange(1, 5).expand(81, 4), "candidates_QC": None}
-        examples = replace(examples, **choices, choice_likeness_QH=torch.rand(81, 4).half())
-    model = untrained(settings, examples, targets, Pooled if kind == "own" else None)
-    return model, settings.training, (examples, targets)
+    return variant_of(*request.param, tmp_path)
 
 
 @pytest.mark.parametrize("device", ["meta", GPU])
@@ -129,6 +90,30 @@ def test_a_step_never_waits_for_the_device(variant, device, monkeypatch):
             torch.cuda.set_sync_debug_mode("default")
     assert step.batch.regions_BNF.shape == first.batch.regions_BNF.shape
     assert {p.grad.device.type for p in model.parameters() if p.grad is not None} == {device.type}
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "name", [each for each in VARIANTS if "random" not in each[2]], ids="-".join
+)
+def test_a_gpu_computes_what_the_cpu_does(name, tmp_path):
+    preset, kind, change = name
+    found = differences(*variant_of(preset, kind, f"{change},dropout=0", tmp_path), best_device())
+    assert {way: error for way, error in found.items() if not error < LIMITS[way]} == {}
+
+
+@needs_gpu
+def test_a_resumed_run_replays_the_same_steps(tmp_path):
+    class Crash(lightning.Callback):
+        def on_train_batch_end(self, trainer, *rest):
+            if trainer.global_step == 9:
+                raise InterruptedError
+
+    data, settings = tiny_data(), PRESETS["paper"].changed([*SMALL, "dropout=0.2"])
+    whole = trained(settings, data, tmp_path / "whole")
+    with pytest.raises(InterruptedError):
+        trained(settings, data, tmp_path, callbacks=[Crash()])
+    torch.testing.assert_close(trained(settings, data, tmp_path).state_dict(), whole.state_dict())
 
 
 @contextmanager

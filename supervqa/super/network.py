@@ -22,6 +22,7 @@ _CHOICE_HEADS = ChoiceHead, WeighedChoiceHead
 
 class Super(Network):
     KIND = "super"
+    HAS_STATIC_STEP = True
 
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__(shapes)
@@ -56,7 +57,7 @@ class Super(Network):
 
     def compile_core(self) -> None:
         if self.layer:
-            self.layer.compile(mode="reduce-overhead")
+            self.layer.compile()
 
     def scores(self, batch: Batch) -> Scores:
         real_BN, real_BK = batch.real_regions_BN, batch.real_paths_BK
