@@ -155,6 +155,22 @@ def read_json(path: Path, shape: Any, layout: str, limit: int = MAX_JSON_BYTES) 
         raise KgvqaError(f"{path}: {error}. Expected {layout}.") from error
 
 
+def read_json_entries(path: Path, shape: type[T], layout: str, limit: int) -> list[T]:
+    """Those of an array, or one from each line. Unlike `read_records`, it keeps no text."""
+    text, place = _read_text(path, limit), str(path)
+    try:
+        if re.match(r"\s*\[", text):
+            return msgspec.json.decode(text, type=list[shape])  # type: ignore[valid-type]
+        decode, entries = msgspec.json.Decoder(shape).decode, []
+        for number, line in enumerate(io.StringIO(text, newline=None), 1):
+            if not line.isspace():
+                place = f"{path}, line {number}"
+                entries.append(decode(line))
+        return entries
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise KgvqaError(f"{place}: {error}. Expected {layout}.") from error
+
+
 def read_json_members(
     path: Path, keys: Container[str], shape: type[T], layout: str
 ) -> Iterator[tuple[str, T]]:

@@ -1,19 +1,20 @@
-"""Results files, in the layouts of VQA, Visual7W and GQA."""
+"""Results files, in the layouts of VQA, Visual7W, GQA, LLaVA and lmms-eval."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from ingest.datasets.records import QuestionId
-from ingest.files import read_json
+from ingest.files import read_json_entries
 from kg.errors import KgvqaError
 
 MAX_BYTES = 2**29
 
 _LAYOUT = (
-    'a JSON list of {"question_id", "answer"}, of {"qa_id", "candidates": [{"answer"}]} '
-    'or of {"questionId", "prediction"}'
+    'a JSON list or JSON Lines of {"question_id", "answer"}, {"questionId", "prediction"} or '
+    '{"qa_id", "candidates": [{"answer"}]}, or the answers of LLaVA or lmms-eval'
 )
 _Text = str | int | float
 
@@ -29,6 +30,13 @@ class _Candidate(Struct):
     answer: _Text
 
 
+class _Document(Struct):
+    """lmms-eval's copy of a question. Its `answer` is the reference, and is never read."""
+
+    question_id: QuestionId | None = None
+    id: QuestionId | None = None
+
+
 class _Entry(Struct):
     question_id: QuestionId | None = None
     qa_id: QuestionId | None = None
@@ -38,14 +46,54 @@ class _Entry(Struct):
     candidates: list[_Candidate] = []
     fold: int | None = None
 
+    # LLaVA's.
+    text: _Text | None = None
+    prompt: Raw = Raw()
+    answer_id: Raw = Raw()
+
+    # lmms-eval's.
+    image: _Text | None = None
+    doc: _Document | None = None
+    submission: "_Entry | None" = None
+    filtered_resps: list[_Text] | _Text | None = None
+
 
 def read_results(path: Path) -> list[Result]:
     results = []
-    for number, entry in enumerate(read_json(path, list[_Entry], _LAYOUT, MAX_BYTES), 1):
-        keys = entry.question_id, entry.qa_id, entry.gqa_id
-        answers = entry.answer, entry.prediction, *(each.answer for each in entry.candidates)
-        key, answer = (next((x for x in each if x is not None), None) for each in (keys, answers))
+    for number, entry in enumerate(read_json_entries(path, _Entry, _LAYOUT, MAX_BYTES), 1):
+        key, answer = _id_of(entry), _answer_of(entry)
+        if key is None and entry.filtered_resps is not None:
+            raise KgvqaError(
+                f"{path}: lmms-eval has not logged the id of entry {number}. Have the task's "
+                'process_results return a "submission" with its question_id and answer.'
+            )
         if key is None or answer is None:
             raise KgvqaError(f"{path}: entry {number} lacks its id or answer. Expected {_LAYOUT}.")
         results.append(Result(str(key), str(answer), entry.fold))
     return results
+
+
+def _id_of(entry: _Entry) -> QuestionId | None:
+    document = entry.doc or _Document()
+    # For OK-VQA, lmms-eval submits the question's id as the name of an image.
+    as_image = re.fullmatch(r"([0-9]+)\.jpg", str(entry.image))
+    return _first(
+        *(entry.question_id, entry.qa_id, entry.gqa_id, document.question_id, document.id),
+        _id_of(entry.submission) if entry.submission else None,
+        as_image[1] if as_image else None,
+    )
+
+
+def _answer_of(entry: _Entry) -> _Text | None:
+    """`text` is an answer only in LLaVA's answer files. Its question files have that key too."""
+    responses = entry.filtered_resps
+    return _first(
+        entry.submission.answer if entry.submission else None,
+        *(responses if isinstance(responses, list) else [responses]),
+        entry.text if entry.prompt or entry.answer_id else None,
+        *(entry.answer, entry.prediction, *(each.answer for each in entry.candidates)),
+    )
+
+
+def _first[T](*values: T | None) -> T | None:
+    return next((each for each in values if each is not None), None)

@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from kgvqa.api import *  # noqa: F403
     from kgvqa.models_api import *  # noqa: F403
 else:
+    _OF_MODELS = (
+        *("Batch", "DatasetQuestion", "Shapes", "compare", "evaluate", "explain", "questions"),
+        *("remove_dataset", "remove_run", "train"),
+    )
+
     # The command imports this package too, and `--help` must not wait for NumPy.
     def __getattr__(name):
-        if name in ("Batch", "Shapes", "evaluate", "train"):
+        if name in _OF_MODELS:
             return getattr(import_module("kgvqa.models_api"), name)
         if name[:1].isupper() or name == "__all__":
             return getattr(import_module("kgvqa.api"), name)

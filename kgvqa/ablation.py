@@ -7,6 +7,7 @@ from typing import Any
 
 from kg.errors import KgvqaError
 from kgvqa.console import say
+from kgvqa.paired import seed_intervals
 from kgvqa.plans import Plan
 from kgvqa.training import train
 from kgvqa.workspace import Workspace
@@ -25,12 +26,12 @@ def ablate(
     common = [*plan.changes, *([] if is_machine(plan.model) else ["calibrate=false"])]
     models = {name: [*common, *each] for name, each in changes.items()}
     for model in models.values():
-        preset_of(plan.model, preset).changed(
-            model
-        )  # a mistake in the last should not wait for the others
+        # A mistake in the last should not wait for the others.
+        preset_of(plan.model, preset).changed(model)
     rows: list[dict[str, Any]] = []
+    by_variant: dict[str, list[dict[str, Any]]] = {name: [] for name in models}
     for name, model in models.items():
-        reports = []
+        reports = by_variant[name]
         for seed in range(seeds):
             say(f"{name}, seed {seed}")
             report = train(workspace, replace(plan, changes=[*model, f"seed={seed}"]), execution)
@@ -54,9 +55,11 @@ def ablate(
             facts = "dataset", "split", "questions", "partial", "visual_input", "graph"
             data = {fact: reports[0][fact] for fact in facts}
         rows[-1]["change"] = round(rows[-1]["accuracy"] - rows[0]["accuracy"], 2)
-    return (
-        data | {"preset": preset, "seeds": list(range(seeds)), "variants": rows} if rows else None
-    )
+    if not rows:
+        return None
+    intervals = seed_intervals(workspace, by_variant)
+    rows = [row | intervals[row["variant"]] for row in rows]
+    return data | {"preset": preset, "seeds": list(range(seeds)), "variants": rows}
 
 
 def _changes(variant: str, named: dict[str, str]) -> list[str]:

@@ -128,8 +128,9 @@ def answer(
     investigator: Investigator,
     text: TextEncoder,
     judge: Judge,
+    abstains: bool = True,
 ) -> list[Answer]:
-    """`citations` has the most paths to cite for each question."""
+    """`citations` has the most paths to cite for each question. A benchmark's run never abstains."""
     questions, pictures = zip(*asked, strict=True)
     fitted = list(map(judge.fitted, pictures))
     pairs = [(question, each.detections) for question, each in zip(questions, fitted, strict=True)]
@@ -147,7 +148,7 @@ def answer(
         unknown = Answer(None, 0.0, [], [], *entities, seen, verdict.gates)
         guesses = [Guess(name, round(confidence, 4)) for name, confidence in verdict.guesses]
         has_evidence = case.paths if investigator.has_graph else case.seen
-        if guesses and has_evidence and _is_grounded(case, clues, guesses[0]):
+        if guesses and (not abstains or (has_evidence and _is_grounded(case, clues, guesses[0]))):
             paths = [case.paths[number] for number in cited(verdict.support_P)[:count]]
             answers.append(
                 unknown._replace(**guesses[0]._asdict(), paths=paths, runners_up=guesses[1:])

@@ -15,13 +15,13 @@ from retrieval.evidence import Case, Sighting
 from retrieval.own_cues import own_facts
 from retrieval.ranking import FRAMING_WORDS
 from retrieval.retriever import Query, Retrieved, Retriever
+from supervqa.settings import ALL_PATHS
 
 if TYPE_CHECKING:
     from retrieval.entities import EntityLinker, Word
 
 MAX_SEEN = 32
 TOP_PATHS = 24
-MAX_PATHS = 64
 
 _FAINTEST = 0.1
 _STEM_LETTERS = 5
@@ -92,7 +92,7 @@ class Investigator:
         topic = " ".join(word.surface for word in words if _NOT_A_TOPIC.isdisjoint(word))
         spellings = {form for word in words for form in word if form not in _NOT_A_TOPIC}
         phrases = {spoken(entity) for entity in found.question_entities} - _NOT_A_TOPIC
-        paths = found.paths[:MAX_PATHS]
+        paths = found.paths[:ALL_PATHS]
         stems = set(chain(*map(_stems, words)))
 
         def echo(text: str, apart_from: str) -> float:

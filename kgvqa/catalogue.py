@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,12 +18,15 @@ from supervqa.features import FeatureStore
 
 Row = dict[str, Any]
 
+STEMMED = " (stemmed)"
+"""Ends the split's name in a score that is not by the benchmark's own rule."""
+
 _QUESTION_FIELDS = [field.name for field in fields(Question)]
 _ROWS_AT_ONCE = 10_000
 
 
-def save_dataset(workspace: Workspace, dataset: Dataset) -> Row:
-    """Replace the data set of that name, and return its summary."""
+def save_dataset(workspace: Workspace, dataset: Dataset, folders: Iterable[Path] = ()) -> Row:
+    """Replace the data set of that name, and return its summary. `folders` have its photos."""
     name, seen, store = dataset.name, dataset.pictures, dataset.pictures.store
     summary = {
         "name": name,
@@ -52,8 +56,22 @@ def save_dataset(workspace: Workspace, dataset: Dataset) -> Row:
         ),
         schema.scene_graphs.c.dataset: rows(dataset.graphs),
     }
-    _replace(workspace, schema.datasets.c.name, summary, parts)
+    places = {"folders": [folder.resolve().as_uri() for folder in folders]}
+    _replace(workspace, schema.datasets.c.name, summary | places, parts)
     return summary
+
+
+def folders_of(workspace: Workspace, name: str) -> list[Path]:
+    with transaction(workspace) as connection:
+        stored = connection.scalar(sa.select(schema.datasets.c.folders).filter_by(name=name))
+    return list(map(Path.from_uri, stored or ()))
+
+
+def delete_dataset(workspace: Workspace, name: str) -> None:
+    with transaction(workspace) as connection:
+        for table in (schema.questions, schema.pictures, schema.scene_graphs):
+            connection.execute(sa.delete(table).filter_by(dataset=name))
+        connection.execute(sa.delete(schema.datasets).filter_by(name=name))
 
 
 def load_dataset(workspace: Workspace, name: str) -> Dataset | None:
@@ -120,6 +138,30 @@ def load_earlier_pictures(workspace: Workspace, name: str, version: str) -> list
 
 def save_run(workspace: Workspace, run: Row) -> None:
     _replace(workspace, schema.runs.c.name, run, {})
+
+
+def delete_run(workspace: Workspace, name: str) -> None:
+    evaluations, predictions = schema.evaluations, schema.predictions
+    its_own = sa.select(evaluations.c.id).filter_by(run=name)
+    with transaction(workspace) as connection:
+        connection.execute(sa.delete(predictions).where(predictions.c.evaluation.in_(its_own)))
+        connection.execute(sa.delete(evaluations).filter_by(run=name))
+        connection.execute(sa.delete(schema.runs).filter_by(name=name))
+
+
+def answers_of(workspace: Workspace, dataset: str, run: str) -> dict[tuple[str, str], Row]:
+    """By split and question id, from each split's latest score under the benchmark's own rule."""
+    evaluations, predictions = schema.evaluations, schema.predictions
+    scores = sa.select(evaluations.c.id).filter_by(dataset=dataset, run=Path(run).name)
+    scores = scores.where(~evaluations.c.split.endswith(STEMMED)).order_by(evaluations.c.created)
+    answers: dict[tuple[str, str], Row] = {}
+    with transaction(workspace) as connection:
+        for key in connection.scalars(scores).all():
+            rows = connection.execute(sa.select(predictions).filter_by(evaluation=key)).mappings()
+            newer = {(row["split"], row["question_id"]): dict(row) for row in rows}
+            splits = {split for split, _ in newer}
+            answers = {k: row for k, row in answers.items() if k[0] not in splits} | newer
+    return answers
 
 
 def save_evaluation(workspace: Workspace, evaluation: Row, predictions: Iterable[Row]) -> None:

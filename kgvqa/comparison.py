@@ -27,6 +27,13 @@ def compare(
     settings = dict.fromkeys(name for run in runs for name in run["settings"])
     differing = [s for s in settings if len({run["settings"].get(s) for run in runs}) > 1]
     result = {"runs": runs, "differing": differing, "compared": bool(names)}
+    if len(names) == len(runs) == 2 and runs[0]["dataset"] == runs[1]["dataset"]:
+        from kgvqa.paired import paired
+
+        try:
+            result["paired"] = paired(workspace, runs[0]["dataset"], *(r["name"] for r in runs))
+        except KgvqaError as error:
+            result |= {"paired": None, "hint": str(error)}
     return result | ({"plot": str(_plotted(runs, plot))} if plot else {})
 
 

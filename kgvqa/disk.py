@@ -36,13 +36,13 @@ def usage(workspace: Workspace) -> dict[str, int]:
         "shared_cache": [user_cache() / kind for kind in caches.SHARED_KINDS],
         "models": [Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}") for name in models],
     }
-    return {name: sum(_size(path, seen) for path in paths) for name, paths in places.items()}
+    return {name: sum(size_of(path, seen) for path in paths) for name, paths in places.items()}
 
 
 def prune(workspace: Workspace, days: float, dry_run: bool) -> dict[str, Any]:
     removed = []
     for path, reason in _stale(workspace, days):
-        removed.append({"path": str(path), "bytes": _size(path, set()), "reason": reason})
+        removed.append({"path": str(path), "bytes": size_of(path, set()), "reason": reason})
         if not dry_run:
             (Path.unlink if path.is_file() else remove_folder)(path)
     return {"removed": removed, "bytes": sum(e["bytes"] for e in removed), "dry_run": dry_run}
@@ -78,7 +78,7 @@ def unused_features(workspace: Workspace) -> list[Path]:
     return [path for path in files if path.suffix in (".f16", ".partial") and path.name not in used]
 
 
-def _size(path: Path, seen: set[int]) -> int:
+def size_of(path: Path, seen: set[int]) -> int:
     files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
     total = 0
     for file in [path] if path.is_file() else files:

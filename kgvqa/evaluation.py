@@ -13,10 +13,10 @@ from kg.files import replace_text
 from kgvqa import leakage, splits
 from kgvqa.console import say
 from kgvqa.dataset import Dataset
+from kgvqa.details import require_format, with_details
 from kgvqa.generalisation import unseen_by
 from kgvqa.ingestion import require_dataset
-from kgvqa.prepared import Prepared, prepared_for
-from kgvqa.run_inputs import Inputs
+from kgvqa.prepared import Prepared, prepared_for_run
 from kgvqa.runs import model_folders, trained_splits
 from kgvqa.scoring import Answered, Report, score
 from kgvqa.tasks import Task
@@ -35,20 +35,25 @@ def evaluate_runs(
     fold: str | None = None,
     split: str | None = None,
     own: OwnModule | None = None,
+    details: Path | None = None,
 ) -> Report:
     """Several runs answer by a majority vote."""
+    require_format(details)
     dataset = cache(partial(require_dataset, workspace, task))
-    members = [_member(workspace, task, dataset, name, fold, split, own) for name in names]
-    if len(members) == 1:
-        return _reported(workspace, task, *members[0])
-    return _reported(workspace, task, *_by_vote(workspace, task, members))
+    cites = details is not None and len(names) == 1
+    members = [
+        _answered(*_member(workspace, task, dataset, name, fold, split, own), cites)
+        for name in names
+    ]
+    answers = members[0] if len(members) == 1 else _by_vote(workspace, task, members)
+    report = _reported(workspace, task, *answers)
+    return with_details(report, details, workspace, task, answers.parts)
 
 
 class _Answers(NamedTuple):
     name: str
     facts: Report
     parts: list[Answered]
-    confidences: list[float]
 
 
 def _by_vote(workspace: Workspace, task: Task, members: Sequence[_Answers]) -> _Answers:
@@ -56,22 +61,21 @@ def _by_vote(workspace: Workspace, task: Task, members: Sequence[_Answers]) -> _
     asked = [[(p.split, [q.id for q in p.questions]) for p in member.parts] for member in members]
     if any(each != asked[0] for each in asked):
         raise KgvqaError("The runs are scored on different questions. Give --fold or --split.")
-    confidences = [iter(member.confidences) for member in members]
     parts = []
     for same in zip(*(member.parts for member in members), strict=True):
         ranked = []
-        for given in zip(*(part.answers for part in same), strict=True):
+        for n, given in enumerate(zip(*(part.answers for part in same), strict=True)):
             votes: dict[str, list[float]] = defaultdict(list)
-            for answers, own in zip(given, confidences, strict=True):
-                votes[answers[0]].append(next(own))
+            for answers, part in zip(given, same, strict=True):
+                votes[answers[0]].append(part.confidences[n])
             best = sorted(votes, key=lambda text: (-len(votes[text]), -sum(votes[text]), text))
             ranked.append(list(dict.fromkeys(chain(best, *given))))
-        parts.append(same[0]._replace(answers=ranked))
+        parts.append(same[0]._replace(answers=ranked, confidences=()))
     listed = [
         member.facts | {"accuracy": _reported(workspace, task, *member)["accuracy"]}
         for member in members
     ]
-    return _Answers(f"{task.name}-ensemble", {"members": listed}, parts, [])
+    return _Answers(f"{task.name}-ensemble", {"members": listed}, parts)
 
 
 def _member(
@@ -82,19 +86,8 @@ def _member(
     fold: str | None,
     split: str | None,
     own: OwnModule | None,
-) -> _Answers:
-    folder, models = model_folders(workspace, name)
-    runs = [Run.load(each, own) for each in models]
-    if (trained_on := runs[0].origin["dataset"]) != task.name:
-        raise KgvqaError(f"{name} was trained on {trained_on}. Pass --dataset {trained_on}.")
-    if fold is not None:
-        by_fold = {run.origin["fold"]: run for run in runs}
-        if others := [each for each in task.chosen_folds(fold) if each not in by_fold]:
-            raise KgvqaError(
-                f"{name} was not trained for fold {others[0]}, and the folds overlap: it has seen "
-                f"some of those test questions. Train with --fold {fold}."
-            )
-        runs = [by_fold[each] for each in task.chosen_folds(fold)]
+) -> tuple[Prepared, Path, list[Run], list[splits.Scored]]:
+    folder, runs = runs_of(workspace, task, name, fold, own)
     dataset = load_dataset()
     parts = []
     for run in runs:
@@ -111,9 +104,26 @@ def _member(
         parts.append(splits.narrowed(whole, is_unseen) if is_unseen else whole)
         stages = leakage.stages_of(workspace, run.origin, run.aids.get(TRAINING_PICTURES))
         leakage.require_unseen(folder.name, run.origin["trained_on"], stages, dataset, parts[-1])
-    first = runs[0]
-    prepared = prepared_for(workspace, dataset, Inputs.of(first), first.settings.model, first.aids)
-    return _answered(prepared, folder, runs, parts)
+    return prepared_for_run(workspace, dataset, runs[0]), folder, runs, parts
+
+
+def runs_of(
+    workspace: Workspace, task: Task, name: str, fold: str | None, own: OwnModule | None
+) -> tuple[Path, list[Run]]:
+    """A run's folder, and its models for those folds."""
+    folder, models = model_folders(workspace, name)
+    runs = [Run.load(each, own) for each in models]
+    if (trained_on := runs[0].origin["dataset"]) != task.name:
+        raise KgvqaError(f"{name} was trained on {trained_on}. Pass --dataset {trained_on}.")
+    if fold is not None:
+        by_fold = {run.origin["fold"]: run for run in runs}
+        if others := [each for each in task.chosen_folds(fold) if each not in by_fold]:
+            raise KgvqaError(
+                f"{name} was not trained for fold {others[0]}, and the folds overlap: it has seen "
+                f"some of those test questions. Train with --fold {fold}."
+            )
+        runs = [by_fold[each] for each in task.chosen_folds(fold)]
+    return folder, runs
 
 
 def score_runs(
@@ -128,19 +138,27 @@ def score_runs(
 
 
 def _answered(
-    prepared: Prepared, folder: Path, runs: Sequence[Run], scored: Sequence[splits.Scored | None]
+    prepared: Prepared,
+    folder: Path,
+    runs: Sequence[Run],
+    scored: Sequence[splits.Scored | None],
+    cites: bool = False,
 ) -> _Answers:
-    confidences, parts = [], []
+    parts = []
     for run, each in zip(runs, scored, strict=True):
         if each:
             predictions = run.predict(prepared.examples(each.questions, run.vocabulary))
             answers = [[answer.text for answer in one.answers] for one in predictions]
-            confidences += [one.confidences[0] for one in predictions]
-            parts.append(Answered(run.origin["fold"], *each, answers))
+            confidences = [one.confidences[0] for one in predictions]
+            cited = (
+                prepared.explained(each.questions, predictions) if cites and prepared.graph else ()
+            )
+            paths = [answer.paths for answer in cited]
+            parts.append(Answered(run.origin["fold"], *each, answers, confidences, paths))
     facts = {"run": str(folder), "seed": runs[0].settings.training.seed, **prepared.facts}
     if generated := runs[0].origin["generated_questions"]:
         facts["generated_questions"] = generated
-    return _Answers(folder.name, facts, parts, confidences)
+    return _Answers(folder.name, facts, parts)
 
 
 def _reported(
@@ -149,7 +167,6 @@ def _reported(
     name: str,
     facts: Report,
     parts: Sequence[Answered],
-    confidences: Sequence[float],
 ) -> Report:
     if not parts:
         say("Every split with answers was trained on, so there is nothing to score.")
@@ -167,6 +184,7 @@ def _reported(
     path = workspace.predictions / f"{name}-{digest(results)[:8]}.json"
     replace_text(path, json.dumps(results))
     facts = facts | {"predictions": str(path)}
+    confidences = [each for part in parts for each in part.confidences]
     if confidences and all(question.answers for _, question, _ in firsts):
         earned = [task.rule.score(answer, question.answers) for _, question, answer in firsts]
         facts["calibration_error"] = round(calibration_error(confidences, earned), 4)

@@ -86,7 +86,10 @@ def ingest_dataset(
             elif graphs and not files.pixels:
                 pictures = from_graphs(graphs, wanted)
             else:
-                photos = _photos(workspace, task, files.folder, wanted)
+                if not files.folder and task.reader.download_images:
+                    with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
+                        folders = task.reader.download_images(downloads, wanted.names)
+                photos = _photos(task, folders, wanted)
                 pictures, faults = from_pixels(photos, wanted, writer)
                 digests = digests or vision.digests(photos)
         left_out: list[Question] = []
@@ -97,7 +100,7 @@ def ingest_dataset(
         dataset = Dataset.of(task.name, questions, pictures, graphs)
         leakage.keep_before_replacing(workspace, task.name)
         summary = catalogue.save_dataset(
-            workspace, replace(dataset, digests=digests, left_out=left_out)
+            workspace, replace(dataset, digests=digests, left_out=left_out), folders
         )
         for path in unused_features(workspace):
             path.unlink()
@@ -132,13 +135,7 @@ def _extra_questions(task: Task, paths: Sequence[Path], known: list[Question]) -
     return questions
 
 
-def _photos(
-    workspace: Workspace, task: Task, folder: Path | None, wanted: Wanted
-) -> dict[str, Path]:
-    folders = [folder] if folder else []
-    if not folder and task.reader.download_images:
-        with _downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
-            folders = task.reader.download_images(downloads, wanted.names)
+def _photos(task: Task, folders: Sequence[Path], wanted: Wanted) -> dict[str, Path]:
     files = task.reader.image_files(folders, wanted.names)
     instead = "--detections or --features file to use in their place"
     wanted.check(files, f"no file under {folders[0]}, and there is no {instead}")

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kg.errors import KgvqaError
-from kgvqa import evaluation, training
+from kgvqa import comparison, evaluation, explanation, removal, results_files, training
+from kgvqa.dataset_questions import DatasetQuestion, questions
 from kgvqa.plans import Plan
 from kgvqa.tasks import task_named
 from kgvqa.workspace import Workspace
@@ -15,7 +16,18 @@ from supervqa.errors import SuperVqaError
 from supervqa.own import OwnModule, own_module
 from supervqa.settings import Execution, Shapes
 
-__all__ = ["Batch", "Shapes", "evaluate", "train"]
+__all__ = [
+    "Batch",
+    "DatasetQuestion",
+    "Shapes",
+    "compare",
+    "evaluate",
+    "explain",
+    "questions",
+    "remove_dataset",
+    "remove_run",
+    "train",
+]
 
 
 def train(
@@ -55,27 +67,68 @@ def train(
 
 def evaluate(
     dataset: str,
-    run: str | Path | Sequence[str | Path],
+    run: str | Path | Sequence[str | Path] = (),
     model: str | OwnModule | None = None,
     *,
+    predictions: str | Path | Mapping[Any, str] | None = None,
+    details: str | Path | None = None,
     fold: int | str | None = None,
     split: str | None = None,
     stem: bool = False,
     workspace: Workspace | None = None,
 ) -> dict[str, Any]:
-    """As `kgvqa eval --run`, and returns its JSON. `model` is the class of a run of your own."""
+    """As `kgvqa eval`, and returns its JSON. `model` is the class of a run of your own.
+
+    In place of a run, `predictions` is a results file, or the answers by question id.
+    """
+    runs = list(map(str, [run] if isinstance(run, str | Path) else run))
+    if bool(runs) == (predictions is not None):
+        raise KgvqaError("Give either a run or predictions.")
     with _one_kind_of_error():
         workspace = workspace or Workspace.from_environment()
-        own = own_module(model) if model else None
-        task, runs = task_named(dataset), [run] if isinstance(run, str | Path) else run
-        return evaluation.evaluate_runs(
-            workspace,
-            task.stemming() if stem else task,
-            list(map(str, runs)),
-            _text(fold),
-            split,
-            own,
+        task = task_named(dataset).stemming() if stem else task_named(dataset)
+        file = Path(details) if details else None
+        if predictions is None:
+            own = own_module(model) if model else None
+            return evaluation.evaluate_runs(workspace, task, runs, _text(fold), split, own, file)
+        if isinstance(predictions, Mapping):
+            predictions = results_files.written(workspace, task, predictions)
+        return results_files.score_file(
+            workspace, task, Path(predictions), _text(fold), split, file
         )
+
+
+def explain(
+    dataset: str,
+    id: int | str,
+    run: str | Path | None = None,
+    model: str | OwnModule | None = None,
+    *,
+    k: int = 5,
+    output: str | Path | None = None,
+    workspace: Workspace | None = None,
+) -> dict[str, Any]:
+    """As `kgvqa explain --dataset --id`, and returns its JSON."""
+    workspace, file = workspace or Workspace.from_environment(), Path(output) if output else None
+    with _one_kind_of_error():
+        asked = task_named(dataset), str(id), _text(run), model
+        return explanation.explain_question(workspace, *asked, k, file)
+
+
+def compare(*runs: str | Path, workspace: Workspace | None = None) -> dict[str, Any]:
+    """As `kgvqa runs`, and returns its JSON."""
+    workspace = workspace or Workspace.from_environment()
+    return comparison.compare(workspace, list(map(str, runs)), None, None)
+
+
+def remove_run(run: str | Path, *, workspace: Workspace | None = None) -> dict[str, Any]:
+    """As `kgvqa remove run`, and returns its JSON."""
+    return removal.remove_run(workspace or Workspace.from_environment(), run)
+
+
+def remove_dataset(name: str, *, workspace: Workspace | None = None) -> dict[str, Any]:
+    """As `kgvqa remove dataset`, and returns its JSON."""
+    return removal.remove_dataset(workspace or Workspace.from_environment(), name)
 
 
 def _text(value: object) -> str | None:

@@ -14,7 +14,7 @@ from kgvqa.workspace import Workspace
 from supervqa.own import OwnModule, own_module
 from supervqa.presets import is_machine, preset_of
 from supervqa.run import TRAINING_PICTURES, Run
-from supervqa.settings import MachineSettings, ModelSettings, Settings
+from supervqa.settings import ALL_PATHS, MachineSettings, ModelSettings, Settings
 
 _FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
 _FINE_TUNING_PACE = 0.3
@@ -78,10 +78,15 @@ def settings_of(
     if not _uses_knowledge(plan, task, parent):
         model = replace(model, paths=0)
     elif not model.paths:
-        model = replace(model, paths=ModelSettings().paths)
-    settings = Settings(model=model, training=training).changed(plan.changes)
+        model = replace(model, paths=preset.model.paths)
+    settings = Settings(model=model, training=training)
     # An own model scores the training answers, so no candidates are gathered for it.
-    return settings.changed(["answer_head=classifier"]) if plan.own else settings
+    changes = [*plan.changes, *(["answer_head=classifier"] if plan.own else [])]
+    chosen = settings.changed(changes).model
+    if isinstance(chosen, ModelSettings) and chosen.answer_head != model.answer_head:
+        count = ALL_PATHS if chosen.answer_head == "evidence" else model.attended_paths
+        settings = settings.changed([f"paths={model.paths and count}"])
+    return settings.changed(changes)
 
 
 def _uses_knowledge(plan: Plan, task: Task, parent: Run | None) -> bool:

@@ -105,12 +105,13 @@ class Tables(ABC, Generic[Sizes]):
         self._pictures += len(pictures)
         self._add_pictures(list(pictures.values()))
         questions = [each.question for each in asked]
-        unscored = ([path._replace(score=0) for path in each[: sizes.paths]] for each in found)
+        count = sizes.attended_paths
+        unscored = ([path._replace(score=0) for path in each[:count]] for each in found)
         self._keep(
             picture_Q=np.array([numbers[id(each.picture)] for each in asked], np.int64),
             question_Q=texts.number(([text] for text in wholes or questions), 1).flatten(),
             words_QL=texts.number(map(words_of, questions), sizes.words),
-            paths_QK=self._paths.number(unscored, sizes.paths),
+            paths_QK=self._paths.number(unscored, count),
         )
         if count := len(asked[0].choices):
             self._keep(choices_QH=texts.number((each.choices for each in asked), count))
@@ -134,7 +135,7 @@ class RegionTables(Tables[ModelSettings]):
     ) -> None:
         if self._sizes.answer_head == "evidence" and not asked[0].choices:
             found = investigator.cases([(each.question, each.picture.detections) for each in asked])
-            cases = [case for case, _ in found]
+            cases = [case.with_first_paths(self._sizes.paths) for case, _ in found]
             self.add_cases(asked, cases, weigh(cases, text))
         elif count := self._sizes.paths:
             queries = [Query(q, p.detections.confident_labels(), count) for q, p, _ in asked]

@@ -14,19 +14,21 @@ from torch import Tensor
 from ingest.datasets.records import Question
 from ingest.detections import Picture
 from kgvqa import caches, preparation, pretrained
+from kgvqa.answering import Answer, answer
 from kgvqa.cases import Investigator
 from kgvqa.console import progress
 from kgvqa.dataset import Dataset
 from kgvqa.ingestion import require_graph
 from kgvqa.path_encoding import GraphPathEncoder, pretrained_folder
 from kgvqa.run_inputs import Inputs, with_likeness
+from kgvqa.run_verdicts import Predicted
 from kgvqa.sight import Sight
 from kgvqa.workspace import Workspace
-from retrieval.cache import Cache, digest
-from retrieval.retriever import QUERIES_PER_SEARCH, Retriever
+from retrieval.cache import Cache, chunks, digest
+from retrieval.retriever import QUERIES_PER_SEARCH, Query, Retriever
 from supervqa.answers import Vocabulary
 from supervqa.examples import Examples
-from supervqa.run import PATH_ENCODER
+from supervqa.run import PATH_ENCODER, Prediction, Run
 from supervqa.settings import AnyModelSettings, ModelSettings
 
 
@@ -44,6 +46,10 @@ def prepared_for(
     from kgvqa.scenes.prepared import PreparedScenes
 
     return PreparedScenes(workspace, dataset, inputs, sizes, aids or {})
+
+
+def prepared_for_run(workspace: Workspace, dataset: Dataset, run: Run) -> "Prepared":
+    return prepared_for(workspace, dataset, Inputs.of(run), run.settings.model, run.aids)
 
 
 class Prepared(ABC):
@@ -94,6 +100,12 @@ class Prepared(ABC):
         return caches.made_once(folder, self._write)
 
     @abstractmethod
+    def explained(
+        self, questions: Sequence[Question], predictions: Sequence[Prediction], citations: int = 5
+    ) -> Iterator[Answer]:
+        """Each prediction with what was seen, and with the paths or the steps behind it."""
+
+    @abstractmethod
     def _depends_on(self) -> object: ...
 
     @abstractmethod
@@ -113,6 +125,11 @@ class Prepared(ABC):
 
     def _picture(self, image: str) -> Picture:
         return self.dataset.pictures[image]
+
+    def _asked(self, questions: Sequence[Question]) -> list[tuple[str, Picture]]:
+        images = {question.image for question in questions}
+        pictures = {each: self.inputs.fitted(self._picture(each), self.sizes) for each in images}
+        return [(question.text, pictures[question.image]) for question in questions]
 
     def _parts(self, questions: Sequence[Question]) -> Iterator[list[preparation.Asked]]:
         part: list[preparation.Asked] = []
@@ -159,25 +176,55 @@ class _PreparedRegions(Prepared):
         chosen = super().examples(questions, vocabulary)
         return with_likeness(chosen, vocabulary, self._tagger) if self._tagger else chosen
 
+    def explained(
+        self, questions: Sequence[Question], predictions: Sequence[Prediction], citations: int = 5
+    ) -> Iterator[Answer]:
+        parts = (chunks(each, QUERIES_PER_SEARCH) for each in (questions, predictions))
+        with progress("Finding the cited paths", len(questions)) as advance:
+            for some, own in zip(*parts, strict=True):
+                asked, judge = self._asked(some), Predicted(own, self.sizes.paths, self._text)
+                counts = [citations] * len(asked)
+                answers = answer(asked, counts, self._investigator, self._text, judge, False)
+                is_weighed = self.sizes.answer_head == "evidence"
+                yield from answers if is_weighed else self._as_given(asked, answers)
+                advance(len(some))
+
+    def _as_given(
+        self, asked: Sequence[tuple[str, Picture]], answers: Sequence[Answer]
+    ) -> Iterator[Answer]:
+        """The paper's head gets only the paths to confident labels, and may cite no others."""
+        queries = [Query(q, p.detections.confident_labels(), self.sizes.paths) for q, p in asked]
+        for each, found in zip(answers, self._investigator.retrieve(queries), strict=True):
+            given = {path.edges for path in found.paths}
+            yield each._replace(paths=[path for path in each.paths if path.edges in given])
+
     def _depends_on(self) -> object:
         models = self._retriever or self._text, self._encoder, self._tagger
-        sizes = self.sizes.regions, self.sizes.paths, self.sizes.answer_head
+        sizes = (
+            self.sizes.regions,
+            self.sizes.paths,
+            self.sizes.module_paths,
+            self.sizes.answer_head,
+        )
         return [each and each.identity for each in models], sizes
 
     def _picture(self, image: str) -> Picture:
         picture = super()._picture(image)
         return self._tagger.tagged(picture) if self._tagger else picture
 
-    def _write(self, folder: Path) -> None:
+    @cached_property
+    def _investigator(self) -> Investigator:
         cache = None
         if retriever := self._retriever:
             name, graph = f"{retriever.identity}.sqlite", retriever.graph.info.version
             cache = Cache(caches.entry(self.workspace.cache, "paths", name, graph))
-        investigator = Investigator(self._retriever, cache)
+        return Investigator(self._retriever, cache)
+
+    def _write(self, folder: Path) -> None:
         features = bool(self.inputs.extractor)
         labelled = not (features and self.dataset.pictures.source == "features")
         tables = preparation.RegionTables(self.sizes, features, labelled)
         for part in self._parts(self._questions):
-            tables.investigate(part, investigator, self._text)
+            tables.investigate(part, self._investigator, self._text)
         encoder = self._encoder or preparation.sentence_encoder(self._text)
         tables.examples(self._reading, encoder).save(folder)

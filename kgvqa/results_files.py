@@ -1,26 +1,37 @@
 """Scoring anyone's results file."""
 
+import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ingest.datasets.records import Question
 from ingest.results import Result, read_results
 from kg.errors import KgvqaError
+from kg.files import replace_text
 from kgvqa import catalogue, splits
+from kgvqa.details import require_format, with_details
 from kgvqa.ingestion import official_questions
 from kgvqa.scoring import Answered, Report, score
 from kgvqa.tasks import Task
 from kgvqa.workspace import Workspace
+from retrieval.cache import digest
 from supervqa.metrics import normalise_vqa
 
 _SAMPLED_IDS = 3
 
 
 def score_file(
-    workspace: Workspace, task: Task, path: Path, fold: str | None, split_name: str | None = None
+    workspace: Workspace,
+    task: Task,
+    path: Path,
+    fold: str | None,
+    split_name: str | None = None,
+    details: Path | None = None,
 ) -> Report:
     results = read_results(path)
+    require_format(details, path)
     named = sorted({result.fold for result in results if result.fold is not None})
     if fold is None and named:
         folds = [each for number in named for each in task.chosen_folds(str(number))]
@@ -56,7 +67,16 @@ def score_file(
         asked = asked + [q for q in within if not q.is_scored and str(q.id) in given]
         answers = [[given[str(question.id)]] for question in asked]
         parts.append(Answered(each, split, asked, partial, answers))
-    return score(workspace, task, parts, {"predictions": str(path.resolve()), **_hint(task, parts)})
+    facts = {"predictions": str(path.resolve()), **_hint(task, parts)}
+    return with_details(score(workspace, task, parts, facts), details, workspace, task, parts)
+
+
+def written(workspace: Workspace, task: Task, answers: Mapping[Any, str]) -> Path:
+    """A results file in the workspace, for answers by question id."""
+    results = [{"question_id": str(key), "answer": str(text)} for key, text in answers.items()]
+    path = workspace.predictions / f"{task.name}-{digest(results)[:8]}.json"
+    replace_text(path, json.dumps(results))
+    return path
 
 
 def _wrong_ids(

@@ -1,33 +1,28 @@
 """A trained run as the judge of a question's evidence."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ingest.detections import Picture
 from kg.errors import KgvqaError
 from kgvqa import vision
-from kgvqa.answering import RUNNERS_UP, EvidenceJudge, Guess, Verdict
+from kgvqa.answering import RUNNERS_UP, EvidenceJudge, Verdict
 from kgvqa.path_encoding import GraphPathEncoder
 from kgvqa.preparation import Asked, RegionTables, sentence_encoder
 from kgvqa.regions import DESCRIPTOR_WIDTH
 from kgvqa.run_inputs import Inputs, with_likeness
+from kgvqa.run_verdicts import verdicts_of, within
 from kgvqa.tagging import Tagger
 from retrieval.evidence import Case, Evidence
 from retrieval.retriever import Retriever
-from retrieval.text import Floats, TextEncoder
+from retrieval.text import TextEncoder
 from supervqa.examples import Examples
-from supervqa.metrics import normalise_vqa
-from supervqa.run import PATH_ENCODER, Prediction, Run
+from supervqa.run import PATH_ENCODER, Run
 from supervqa.settings import ModelSettings
 from supervqa.super.heads import EvidenceHead
-
-# "sofa" may cite what speaks for "couch", as the model itself lets it share in that evidence.
-_SAME_THING = 0.7
 
 
 class RunJudge:
@@ -65,23 +60,23 @@ class RunJudge:
         self, pictures: Sequence[Picture], cases: Sequence[Case], evidence: Sequence[Evidence]
     ) -> list[Verdict]:
         run = self._run
-        predictions = run.predict(
-            self._examples(pictures, cases, evidence), count=2 * (1 + RUNNERS_UP)
-        )
-        answers = (prediction.answers[0].display for prediction in predictions)
-        texts = list(dict.fromkeys(chain(answers, *(each.candidates for each in evidence))))
-        vectors = dict(zip(texts, self._text.encode(texts), strict=True))
+        given, their_evidence = within(self._sizes.paths, cases, evidence, self._text)
+        examples = self._examples(pictures, given, their_evidence)
+        predictions = run.predict(examples, count=2 * (1 + RUNNERS_UP))
         knows_own_facts = bool((run.origin["graph"] or {}).get("files"))
         verdicts = []
-        for prediction, picture, case, clues in zip(
-            predictions, pictures, cases, evidence, strict=True
+        for verdict, picture, case, clues in zip(
+            verdicts_of(predictions, their_evidence, self._text),
+            pictures,
+            cases,
+            evidence,
+            strict=True,
         ):
-            verdict = Verdict(distinct_guesses(prediction), _support(prediction, clues, vectors))
             if not knows_own_facts and clues.settles_P2.any():
                 # The run would rather give an answer that it has learnt than the user's.
-                [verdict] = self._without_run([picture], [case], [clues])
-            gates = prediction.gates_TMM
-            verdicts.append(verdict._replace(gates=None if gates is None else gates.tolist()))
+                [settled] = self._without_run([picture], [case], [clues])
+                verdict = settled._replace(gates=verdict.gates)
+            verdicts.append(verdict)
         return verdicts
 
     def _examples(
@@ -108,25 +103,3 @@ def _with_store(pictures: Sequence[Picture], width: int) -> tuple[list[Picture],
         placed.append(picture.model_copy(update={"stored_rows": rows}))
         content += picture.features or b""
     return placed, torch.frombuffer(content, dtype=torch.half).view(-1, width)
-
-
-def _support(prediction: Prediction, evidence: Evidence, vectors: Mapping[str, Floats]) -> Floats:
-    texts = prediction.answers[0].display, *evidence.candidates
-    vectors_TE = np.stack([vectors[text] for text in texts])
-    likeness_C = np.vecdot(vectors_TE[1:], vectors_TE[0])
-    is_meant_C = likeness_C >= likeness_C.max(initial=_SAME_THING) - 1e-3
-    count = len(evidence.ends_P2)
-    # The paper's head does not weigh paths one by one, so they keep their order.
-    by_rank_P1 = 1 / np.arange(1, count + 1)[:, None]
-    support_P2 = by_rank_P1 if prediction.support_P2 is None else prediction.support_P2[:count]
-    support_P: Floats = (is_meant_C[evidence.ends_P2] * np.asarray(support_P2)).sum(1)
-    return support_P
-
-
-def distinct_guesses(prediction: Prediction) -> list[Guess]:
-    """A benchmark may tell "Pizza." from "a pizza". People are shown the likelier one."""
-    guesses: dict[str, Guess] = {}
-    for answer, confidence in zip(prediction.answers, prediction.confidences, strict=True):
-        shown = answer.display.lower().rstrip(".")
-        guesses.setdefault(normalise_vqa(shown), Guess(shown, confidence))
-    return list(guesses.values())[: 1 + RUNNERS_UP]

@@ -31,6 +31,7 @@ datasets = Table(
     Column("images", Integer, nullable=False),
     Column("missing_images", Integer, nullable=False),
     Column("created", DateTime, nullable=False, server_default=func.now()),
+    Column("folders", JSON),
 )
 questions = Table(
     "questions",

@@ -7,10 +7,12 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from ingest.datasets.records import Question
+from kg.paths import GraphPath
 from kgvqa import catalogue
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
+from supervqa.intervals import Weighted, interval
 
 Report = dict[str, Any]
 
@@ -23,6 +25,9 @@ class Answered(NamedTuple):
     questions: list[Question]
     partial: bool
     answers: list[list[str]]
+    confidences: Sequence[float] = ()
+    paths: Sequence[Sequence[GraphPath]] = ()
+    """Those that each first answer cites, if they were asked for."""
 
 
 def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Report) -> Report:
@@ -35,8 +40,9 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         "partial": any(part.partial for part in parts),
     }
     if not (parts and all(question.answers for part in parts for question in part.questions)):
-        return {"accuracy": None, **data, **facts}
+        return {"accuracy": None, "interval": None, **data, **facts}
     rows = []
+    weighted: list[Weighted] = []
     by_part: list[Report] = []
     top1, top3, untuned = [], [], []
     by_group: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -57,10 +63,14 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
                     by_group[title][group].append(scores[0])
             place = {"split": part.split, "question_id": str(question.id)}
             rows.append(place | {"answers": answers, "score": scores[0]})
+        images = (question.image for question in part.questions if question.is_scored)
+        own = [(image, x, 1 / len(firsts)) for image, x in zip(images, firsts, strict=True)]
+        weighted += own
         top1.append(fmean(firsts))
         top3.append(fmean(bests))
-        by_part.append({"fold": part.fold, "accuracy": _percent(firsts), "questions": len(firsts)})
-    report: Report = {"accuracy": _percent(top1), **data, **facts}
+        figures = {"accuracy": _percent(firsts), "interval": interval(own)}
+        by_part.append({"fold": part.fold, **figures, "questions": len(firsts)})
+    report: Report = {"accuracy": _percent(top1), "interval": interval(weighted), **data, **facts}
     report["questions"] = len(rows)
     if task.metrics:
         report |= task.metrics(parts[0].questions, [answers[0] for answers in parts[0].answers])
@@ -79,7 +89,7 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
     for title, groups in by_group.items():
         report[title] = {name: _percent(groups[name]) for name in sorted(groups)}
     evaluation = {name: report[name] for name in ("dataset", "accuracy")} | {
-        "split": report["split"] + " (stemmed)" * task.is_stemmed,
+        "split": report["split"] + catalogue.STEMMED * task.is_stemmed,
         "id": digest(report, rows),
         "run": Path(facts["run"]).name if "run" in facts else None,
         "report": report,

@@ -10,9 +10,10 @@ from kgvqa.scoring import Report
 from kgvqa.tasks import task_named
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
+from supervqa.files import run_lock
 from supervqa.run import Run
 from supervqa.settings import Execution
-from supervqa.teaching import run_lock, run_name
+from supervqa.teaching import run_name
 from supervqa.team import Team, launched
 
 

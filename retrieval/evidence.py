@@ -52,6 +52,10 @@ class Case(NamedTuple):
     paths: Sequence[GraphPath]
     own_facts: Sequence[own_cues.OwnFact]
 
+    def with_first_paths(self, count: int) -> "Case":
+        facts = [fact for fact in self.own_facts if fact.number < count]
+        return self._replace(paths=self.paths[:count], own_facts=facts)
+
     def texts(self) -> Iterable[str]:
         """What `weigh` needs the vectors of."""
         concepts = (spoken(concept) for path in self.paths for concept in path.concepts)

@@ -97,4 +97,5 @@ class RelevanceModel:
     def _product(self, topics: Floats) -> Floats:
         # More threads would go on spinning afterwards, and stall the text model's.
         with self._threads.limit(limits=1, user_api="blas"):
-            return topics @ self._pieces.T
+            product: Floats = topics @ self._pieces.T
+        return product

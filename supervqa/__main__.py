@@ -24,7 +24,7 @@ def _options() -> argparse.Namespace:
     add("--model", metavar="FILE.py:CLASS", help="your own module")
     add("--devices", type=int, default=1, metavar="N", help="GPUs, or CPU processes, on this host")
     add("--workers", type=int, metavar="N", help="threads that gather batches")
-    add("--compile", action="store_true", help="use torch.compile, with CUDA graphs on a GPU")
+    add("--compile", action="store_true", help="use torch.compile, for long trainings")
     add("--json", action="store_true", help="changes nothing: the output is always JSON")
     return parser.parse_args()
 

@@ -21,6 +21,7 @@ from supervqa.answers import Vocabulary
 from supervqa.errors import SuperVqaError
 from supervqa.examples import Examples, Targets
 from supervqa.features import FeatureStore
+from supervqa.intervals import interval
 from supervqa.run import load_aids, save_aids
 from supervqa.settings import Settings
 
@@ -40,6 +41,11 @@ class Exam(NamedTuple):
     def scores(self, answers: Sequence[str]) -> list[float]:
         pairs = zip(self.marks, answers, strict=True)
         return [marks.get(answer, 0.0) for marks, answer in pairs if marks is not None]
+
+    def interval(self, answers: Sequence[str]) -> list[float] | None:
+        pairs = zip(self.examples.picture_Q.tolist(), self.marks, strict=True)
+        pictures = (picture for picture, marks in pairs if marks is not None)
+        return interval((p, x, 1) for p, x in zip(pictures, self.scores(answers), strict=True))
 
 
 class Lesson(NamedTuple):

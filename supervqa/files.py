@@ -7,6 +7,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
+
+def run_lock(folder: Path) -> FileLock:
+    return FileLock(folder.parent / ".locks" / folder.name)
+
 
 def write_whole(target: Path, content: bytes) -> None:
     partial = target.with_name(f"{target.name}.partial")

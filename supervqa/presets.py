@@ -1,7 +1,7 @@
 """Each model's presets, and the variants that `kgvqa ablate` compares."""
 
 from supervqa.errors import SuperVqaError
-from supervqa.settings import MachineSettings, ModelSettings, Settings, TrainingSettings
+from supervqa.settings import ALL_PATHS, MachineSettings, ModelSettings, Settings, TrainingSettings
 
 ABLATIONS = {
     "no-focal-context": "focal_context=false",
@@ -26,6 +26,7 @@ PRESETS = {
             width=128,
             iterations=2,
             regions=28,
+            paths=ALL_PATHS,
             heads=4,
             dropout=0.2,
             answer_head="evidence",

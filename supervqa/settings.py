@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 from supervqa.errors import SuperVqaError
 
 MAX_PROCESSES = 64
+ALL_PATHS = 64
+"""As many as retrieval offers the evidence head."""
 
 
 def _check(settings: Any, may_be_zero: tuple[str, ...]) -> None:
@@ -43,6 +45,7 @@ class ModelSettings:
     regions: int = 36
     words: int = 15
     paths: int = 10
+    module_paths: int = 10
     answers: int = 3129
     heads: int = 8
     dropout: float = 0.0
@@ -80,6 +83,12 @@ class ModelSettings:
         return self.paths > 0 and self.path_encoder == "graph"
 
     @property
+    def attended_paths(self) -> int:
+        """How many the knowledge module gets. Only the evidence head reads the rest."""
+        is_shared = self.answer_head == "evidence"
+        return min(self.paths, self.module_paths) if is_shared else self.paths
+
+    @property
     def modules(self) -> tuple[str, ...]:
         names = "focal_context", "identity", "global_reduction", "local_semantic", "knowledge"
         return tuple(n for n in names if getattr(self, n) and (self.paths or n != "knowledge"))
@@ -91,6 +100,7 @@ class MachineSettings:
 
     KIND: ClassVar[str] = "nsm"
     paths: ClassVar[int] = 0
+    attended_paths: ClassVar[int] = 0
     encodes_paths_by_graph: ClassVar[bool] = False
 
     design: Literal["paper", "grounded"] = "paper"
@@ -158,6 +168,13 @@ class TrainingSettings:
         _check(self, may_be_zero=("weight_decay", "seed", "clipping", "averaging", "patience"))
 
 
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, `paths` was for the knowledge module alone, and the evidence head read all."""
+    if "module_paths" in stored or not (stored["paths"] and stored["answer_head"] == "evidence"):
+        return stored
+    return stored | {"paths": ALL_PATHS, "module_paths": stored["paths"]}
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Settings:
     model: AnyModelSettings = field(default_factory=ModelSettings)
@@ -165,8 +182,10 @@ class Settings:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        kind = MachineSettings if stored["kind"] == MachineSettings.KIND else ModelSettings
-        return cls(model=kind(**stored["model"]), training=TrainingSettings(**stored["training"]))
+        model = stored["model"]
+        is_machine = stored["kind"] == MachineSettings.KIND
+        sizes = MachineSettings(**model) if is_machine else ModelSettings(**_upgraded(model))
+        return cls(model=sizes, training=TrainingSettings(**stored["training"]))
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.model.KIND, **asdict(self)}
@@ -209,7 +228,7 @@ class Execution:
 
 
 FIXED_BY_PREPARATION = (
-    *("regions", "words", "paths", "picture", "text_model", "path_encoder"),
+    *("regions", "words", "paths", "module_paths", "picture", "text_model", "path_encoder"),
     *("answers", "answer_head", "merge_spellings", "calibrate", "patience"),
     *("generated", "unseen_concepts", "unseen_forms"),
 )

@@ -54,6 +54,7 @@ def train_and_score(
     teacher.finish(lambda: replace(course, settings=settings), run_folder)
     report: dict[str, Any] = {
         "accuracy": None,
+        "interval": None,
         "questions": 0,
         "predictions": None,
         "run": str(run_folder),
@@ -75,6 +76,7 @@ def train_and_score(
             accuracy = round(100 * fmean(scores), 2) if scores else None
             report |= {
                 "accuracy": accuracy,
+                "interval": exam.interval(answers),
                 "questions": len(scores or results),
                 "predictions": str(path),
             }

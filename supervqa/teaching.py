@@ -11,10 +11,11 @@ from statistics import fmean
 
 import lightning
 import torch
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from supervqa.calibration import Calibration
 from supervqa.course import Course, Exam, Lesson
+from supervqa.files import run_lock
 from supervqa.hardware import best_device
 from supervqa.inheritance import inherit
 from supervqa.models import untrained
@@ -34,10 +35,6 @@ def run_name(label: str, key: str, settings: Settings, own: OwnModule | None = N
     model = f"-{own.__name__.lower()}" if own else ""
     digest = hashlib.sha256(parts.encode()).hexdigest()[:8]
     return f"{label}{model}-seed{settings.training.seed}-{digest}"
-
-
-def run_lock(folder: Path) -> FileLock:
-    return FileLock(folder.parent / ".locks" / folder.name)
 
 
 def best_answers(run: Run, exam: Exam, team: Team) -> list[tuple[str, float]]:

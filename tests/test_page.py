@@ -3,11 +3,13 @@
 import base64
 import io
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+import kgvqa as package
 from tests.support import (
     ASKED,
     CAT_PHOTO,
@@ -23,6 +25,7 @@ from tests.support import (
     write_dump,
     write_fvqa,
     write_gqa,
+    write_okvqa,
 )
 
 MARKUP = "</script><img src=x onerror=document.title=1>"
@@ -211,3 +214,25 @@ def test_a_state_machines_steps_are_shown_in_the_file_and_on_the_page(visit, tmp
         page.press("#question", "Enter")
         check(page)
     assert "no routes" in error_of("explain", "--run", run)
+
+
+def test_the_errors_of_a_score_can_be_browsed(visit, home, tmp_path):
+    folder = write_okvqa(tmp_path / "okvqa")
+    (folder / "val2014").mkdir()
+    shutil.copy(CAT_PHOTO, folder / "val2014/COCO_val2014_000000000024.jpg")
+    ingest("okvqa", folder)
+    answers = {10 * n: "dog" if n % 2 else MARKUP for n in range(24, 32)}
+    report = package.evaluate("okvqa", predictions=answers, details=tmp_path / "errors.html")
+
+    page = visit(Path(report["details"]).as_uri(), **PHONE)
+
+    rows = page.locator("#rows > li")
+    expect(page.locator("#summary")).to_contain_text("okvqa val: 25.00 (95% interval")
+    expect(rows).to_have_count(6)
+    page.get_by_label("Category").select_option(label="Plants and Animals: 50.0 on 4")
+    expect(rows.locator("strong")).to_have_text([MARKUP] * 2)
+    assert rows.locator("img").evaluate_all("all => all.map(e => e.naturalWidth)") == [240]
+    page.get_by_label("Show").select_option("right")
+    page.get_by_label("With the text").fill("290")
+    expect(rows).to_contain_text(["Expected: dog ×10"])
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

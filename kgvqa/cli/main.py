@@ -70,5 +70,7 @@ for command in (
     models.evaluate,
     models.ablate,
     models.runs,
+    models.questions,
+    models.remove,
 ):
     main.add_command(command)

@@ -56,7 +56,7 @@ _EXECUTION_OPTIONS = (
         type=click.IntRange(0, MAX_PROCESSES),
         help="Threads that gather batches.  [default: 4 on a GPU, else 0]",
     ),
-    click.option("--compile", is_flag=True, help="Use torch.compile, with CUDA graphs on a GPU."),
+    click.option("--compile", is_flag=True, help="Use torch.compile, for long trainings."),
 )
 
 
@@ -135,11 +135,18 @@ def prepare(workspace: Workspace, output: Output, plan: Plan, folder: Path | Non
 @click.command("eval")
 @dataset_option
 @click.option("--run", multiple=True, help="A run's name or folder. Several answer by vote.")
-@click.option("--predictions", type=FILE, help="A results file in the benchmark's layout.")
+@click.option(
+    "--predictions", type=FILE, help="A results file: the benchmark's, LLaVA's or lmms-eval's."
+)
 @click.option("--fold", metavar="N|all", help="FVQA's fold.  [default: the run's, or 0]")
 @split_option
 @click.option("--model", metavar="FILE.py:CLASS", help="The class of a run of your own model.")
 @click.option("--stem", is_flag=True, help="Stem both sides, in place of the official rule.")
+@click.option(
+    "--details",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a row for each question: .jsonl, .csv, or .html to browse the errors.",
+)
 @workspace_command
 def evaluate(
     workspace: Workspace,
@@ -151,6 +158,7 @@ def evaluate(
     split: str | None,
     model: str | None,
     stem: bool,
+    details: Path | None,
 ) -> None:
     """Score a run, or anyone's results file.
 
@@ -162,13 +170,13 @@ def evaluate(
     if predictions and not run:
         from kgvqa.results_files import score_file
 
-        report = score_file(workspace, task, predictions, fold, split)
+        report = score_file(workspace, task, predictions, fold, split, details)
     elif run and not predictions:
         from kgvqa.evaluation import evaluate_runs
         from kgvqa.plans import Plan
 
         own = Plan(dataset=dataset, model=model).own if model else None
-        report = evaluate_runs(workspace, task, run, fold, split, own)
+        report = evaluate_runs(workspace, task, run, fold, split, own, details)
     else:
         raise click.UsageError("Give either --run or --predictions.")
     output.show(report, score_views.report)
@@ -218,12 +226,66 @@ def runs(
     dataset: str | None,
     plot: Path | None,
 ) -> None:
-    """List the runs, or compare the scores and settings of some."""
+    """List the runs, or compare the scores and settings of some.
+
+    For two runs, it also gives the questions that the second gains and loses.
+    """
     from kgvqa.comparison import compare
     from kgvqa.tasks import task_named
 
     result = compare(workspace, names, dataset and task_named(dataset).name, plot)
     output.show(result, score_views.runs)
+
+
+@click.command()
+@dataset_option
+@click.option("--split", metavar="NAME", help="[default: the one that is scored]")
+@click.option("--fold", metavar="N", help="FVQA's fold.  [default: 0]")
+@click.option("-k", "count", type=click.IntRange(0, 10_000), default=10, help="Paths for each.")
+@workspace_command
+def questions(
+    workspace: Workspace,
+    output: Output,
+    dataset: str,
+    split: str | None,
+    fold: str | None,
+    count: int,
+) -> None:
+    """Print a data set's questions as JSON Lines, with their photos, labels and ranked paths.
+
+    Give them to any model, and its answers to `kgvqa eval --predictions`.
+    """
+    from kgvqa import dataset_questions
+
+    for each in dataset_questions.questions(
+        dataset, split, fold=fold, k=count, workspace=workspace
+    ):
+        replace(output, as_json=True).show(each.to_json(), str)
+
+
+@click.group()
+def remove() -> None:
+    """Remove a run or a data set from the workspace."""
+
+
+@remove.command("run")
+@click.argument("name", metavar="RUN")
+@workspace_command
+def remove_run(workspace: Workspace, output: Output, name: str) -> None:
+    """Remove a run, with its scores and results files."""
+    from kgvqa import removal
+
+    output.show(removal.remove_run(workspace, name), score_views.removed)
+
+
+@remove.command("dataset")
+@click.argument("name")
+@workspace_command
+def remove_dataset(workspace: Workspace, output: Output, name: str) -> None:
+    """Remove a data set, with its features and tensors. Its files and its runs stay."""
+    from kgvqa import removal
+
+    output.show(removal.remove_dataset(workspace, name), score_views.removed)
 
 
 @click.command()

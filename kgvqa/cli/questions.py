@@ -154,7 +154,10 @@ def ask(
 
 @click.command()
 @one_question
+@click.option("--dataset", metavar="NAME", help="With --id, in place of a question of your own.")
+@click.option("--id", "key", metavar="ID", help="A question_id of that data set.")
 @run_option
+@click.option("--model", metavar="FILE.py:CLASS", help="With --id, the class of a run of your own.")
 @citations_option
 @click.option(
     "--output",
@@ -170,7 +173,10 @@ def explain(
     question: str | None,
     image: Path | None,
     labels: str | None,
+    dataset: str | None,
+    key: str | None,
     run: str | None,
+    model: str | None,
     count: int,
     file: Path | None,
 ) -> None:
@@ -179,14 +185,23 @@ def explain(
     --run adds the routes through SUPER's modules, and a t-SNE map of many questions' routes.
     --run alone gives only the map. For a state machine, the page shows its steps instead.
     """
-    only_the_map = run is not None and (question, image, labels) == (None, None, None)
-    request = None if only_the_map else _request(question, image, labels)
+    is_own_question = (question, image, labels) != (None, None, None)
+    if (dataset is None) != (key is None) or (dataset and is_own_question) or (model and not key):
+        raise click.UsageError("Give --dataset with --id, or --question with --image or --labels.")
+    request = _request(question, image, labels) if is_own_question or not (run or dataset) else None
     if file and file.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"The page is HTML, so --output must end in .html, not {file.name}.")
 
     from kgvqa import explanation
 
-    output.show(explanation.explain(workspace, request, run, count, file), views.explanation)
+    if dataset and key is not None:
+        from kgvqa.tasks import task_named
+
+        task = task_named(dataset)
+        result = explanation.explain_question(workspace, task, key, run, model, count, file)
+    else:
+        result = explanation.explain(workspace, request, run, count, file)
+    output.show(result, views.explanation)
 
 
 @click.command()

@@ -1,14 +1,17 @@
 """The JSON of the commands that train and score, laid out for people."""
 
 import shlex
+from collections.abc import Iterator
 from statistics import mode
 
 from rich.console import Group
+from rich.filesize import decimal
 from rich.table import Column, Table
 
 from kgvqa.cli.output import Result
 from kgvqa.cli.views import graph_size, grid
 
+_LISTED_CHANGES = 5
 _GQA_METRICS = "binary", "open", "consistency", "validity", "plausibility", "distribution"
 
 
@@ -26,7 +29,12 @@ def _accuracy(scores: Result) -> str:
     if scores["accuracy"] is None:
         return "not known here: there are no answers to score against"
     top3 = f" (top-3 {scores['top3']:.2f})" if scores.get("top3") is not None else ""
-    return f"{scores['accuracy']:.2f}{top3}"
+    spread = f", 95% interval {_interval(scores['interval'])}" if scores.get("interval") else ""
+    return f"{scores['accuracy']:.2f}{top3}{spread}"
+
+
+def _interval(ends: list[float] | None, sign: str = "") -> str:
+    return " to ".join(f"{end:{sign}.2f}" for end in ends or ())
 
 
 def report(result: Result) -> Group:
@@ -63,18 +71,21 @@ def report(result: Result) -> Group:
         rows.append(("Member", f"{_accuracy(member)}  {member['run']}"))
     files = (
         f"{name.title()}: {result[name]}"
-        for name in ("predictions", "run", "hint")
+        for name in ("predictions", "details", "run", "hint")
         if result.get(name)
     )
     return Group(grid(*rows), *files)
 
 
 def ablation(result: Result) -> Group:
-    numbers = (Column(title, justify="right") for title in ("Accuracy", "Deviation", "Change"))
+    titles = "Accuracy", "95% interval", "Deviation", "Change", "95% interval"
+    numbers = (Column(title, justify="right") for title in titles)
     table = Table("Variant", *numbers, box=None)
     for row in result["variants"]:
         deviation = "" if row["deviation"] is None else f"{row['deviation']:.2f}"
-        table.add_row(row["variant"], f"{row['accuracy']:.2f}", deviation, f"{row['change']:+.2f}")
+        own = f"{row['accuracy']:.2f}", _interval(row["interval"]), deviation
+        change = f"{row['change']:+.2f}", _interval(row["change_interval"], "+")
+        table.add_row(row["variant"], *own, *(change if row["settings"] else ()))
     seeds = ", ".join(map(str, result["seeds"]))
     return Group(table, grid(("Data", _data_line(result)), *_inputs(result), ("Seeds", seeds)))
 
@@ -92,7 +103,30 @@ def runs(result: Result) -> Group:
     if not result["runs"]:
         return Group("There are no runs. Train one with `kgvqa train --dataset NAME`.")
     table = _comparison(result) if result["compared"] else _listing(result)
-    return Group(table, *([f"Plot: {result['plot']}"] if "plot" in result else []))
+    notes = (f"{name.title()}: {result[name]}" for name in ("plot", "hint") if name in result)
+    return Group(table, *(_paired(result["paired"]) if result.get("paired") else ()), *notes)
+
+
+def _paired(paired: Result) -> Iterator[str | Table]:
+    spread = paired["interval"] and f", 95% interval {_interval(paired['interval'], '+')}"
+    yield (
+        f"\nThe second differs by {paired['difference']:+.2f}{spread or ''}, "
+        f"on {paired['questions']:,} questions of {paired['split']}."
+    )
+    for name in ("gained", "lost"):
+        more = ", of which --json lists all" * (len(paired[name]) > _LISTED_CHANGES)
+        yield f"\n{name.title()}: {len(paired[name]):,}{more}"
+        titles = "Id", "Question", "First", "Second", "Expected"
+        table = Table(*(Column(title, overflow="fold") for title in titles), box=None)
+        for row in paired[name][:_LISTED_CHANGES]:
+            answers = *row["answers"], mode(row["references"])
+            table.add_row(str(row["question_id"]), row["question"], *answers)
+        yield from [table] if paired[name] else []
+
+
+def removed(result: Result) -> str:
+    kept = result.get("downloads") and f" Its downloads are still in {result['downloads']}."
+    return f"Removed {result['removed']} ({decimal(result['bytes'])}).{kept or ''}"
 
 
 def _listing(result: Result) -> Table:

@@ -149,7 +149,12 @@ def answer(result: Result) -> Group:
 
 
 def explanation(result: Result) -> Group:
-    return Group(*([answer(result)] if "answer" in result else []), f"Page: {result['file']}")
+    parts: list[Group | Table] = [answer(result)] if "answer" in result else []
+    if "references" in result:
+        expected = ", ".join(dict.fromkeys(result["references"])) or "not public"
+        score = "" if result["score"] is None else f" (the answer scores {result['score']:.0%})"
+        parts = [grid(("Asked", result["question"]), ("Expected", expected + score)), *parts]
+    return Group(*parts, f"Page: {result['file']}")
 
 
 def pretraining(result: Result) -> Group:

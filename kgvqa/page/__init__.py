@@ -1,6 +1,6 @@
-"""The view of an answer: the service's page, and the file that `explain` writes.
+"""The service's page, and the files that `explain` and `eval --details` write.
 
-Both are one HTML document with all its parts inside. Data reaches it only as JSON.
+Each is one HTML document with all its parts inside. Data reaches it only as JSON.
 """
 
 import base64
@@ -18,36 +18,38 @@ _PREVIEW_SIDE = 1280
 
 def document(explanation: dict[str, Any] | None = None) -> str:
     """With an explanation it shows that. Without one it has the form, and calls the service."""
+    scripts = ["routes.js", "explanation.js"] if explanation else ["form.js"]
+    form = "" if explanation else _read("form.html")
+    return _filled("page.html", ["answer.js", "traversal.js", *scripts], explanation, form=form)
 
-    def read(name: str) -> str:
-        return (files(__package__) / name).read_text(encoding="utf-8")
 
-    scripts = [
-        "answer.js",
-        "traversal.js",
-        *(["routes.js", "explanation.js"] if explanation else ["form.js"]),
-    ]
-    script, style = "\n".join(map(read, scripts)), read("page.css")
+def errors(details: dict[str, Any]) -> str:
+    return _filled("errors.html", ["errors.js"], details)
+
+
+def _filled(template: str, scripts: list[str], data: object, **parts: str) -> str:
+    script, style = "\n".join(map(_read, ["elements.js", *scripts])), _read("page.css")
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
         "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'"
     )
-    return Template(read("page.html")).substitute(
-        policy=policy,
-        style=style,
-        script=script,
-        form="" if explanation else read("form.html"),
-        data=json.dumps(explanation).replace("<", "\\u003c"),
+    text = json.dumps(data).replace("<", "\\u003c")
+    return Template(_read(template)).substitute(
+        parts, policy=policy, style=style, script=script, data=text
     )
+
+
+def _read(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")
 
 
 def _source(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def preview(photo: Photo) -> dict[str, Any]:
+def preview(photo: Photo, longest_side: int = _PREVIEW_SIDE) -> dict[str, Any]:
     """The photo as every browser can show it, without its metadata. Boxes have the full size."""
-    image, (width, height) = open_photo(photo, _PREVIEW_SIDE)
+    image, (width, height) = open_photo(photo, longest_side)
     image.info.clear()
     image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
     url = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

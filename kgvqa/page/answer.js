@@ -1,16 +1,5 @@
 // The photo with its boxes, the answer, and the cited paths as a graph.
 
-const byId = (id) => document.getElementById(id);
-const spoken = (concept) => concept.replaceAll("_", " ");
-const percent = (share) => (share < 0.005 ? "under 1%" : `${Math.round(100 * share)}%`);
-
-function filled(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-const html = (tag, attributes = {}, ...children) =>
-  filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS(byId("graph").namespaceURI, tag), attributes, children);
 
@@ -37,8 +26,9 @@ function showPhoto(photo, objects, cited = new Set()) {
   for (const { label, score, box, concepts = [] } of objects) {
     const isCited = concepts.some((concept) => cited.has(concept));
     if (!isCited && score !== null && score < 0.5) continue;
-    const element = box ? html("div", { class: "box" }, html("span", {}, label)) : html("li", {}, label);
-    if (box) {
+    const isBoxed = box && photo;
+    const element = isBoxed ? html("div", { class: "box" }, html("span", {}, label)) : html("li", {}, label);
+    if (isBoxed) {
       const [left, top, right, bottom] = box.map((at, n) => (100 * at) / (n % 2 ? photo.height : photo.width));
       const sides = { left, top, width: right - left, height: bottom - top };
       for (const [side, share] of Object.entries(sides)) element.style[side] = `${share}%`;
@@ -49,7 +39,7 @@ function showPhoto(photo, objects, cited = new Set()) {
     element.classList.toggle("cited", isCited);
     element.addEventListener("pointerenter", () => light(concepts[0]));
     element.addEventListener("pointerleave", () => light(null));
-    byId(box ? "boxes" : "tags").append(element);
+    byId(isBoxed ? "boxes" : "tags").append(element);
     marks.push([element, concepts]);
   }
   // A tag has no box: it is said of the whole photo.

@@ -1,6 +1,6 @@
 """A data set's tensors for a state machine, with the questions that are generated for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,19 @@ from ingest.datasets.records import GENERATED, Question
 from ingest.detections import SceneGraph
 from kg.errors import KgvqaError
 from kgvqa import vision
+from kgvqa.answering import Answer
 from kgvqa.console import progress
 from kgvqa.dataset import Dataset
+from kgvqa.preparation import words_of
 from kgvqa.prepared import Prepared
 from kgvqa.run_inputs import Inputs
 from kgvqa.scenes import questions
+from kgvqa.scenes.judge import traversed
 from kgvqa.scenes.parser import SceneParser
 from kgvqa.scenes.parser_training import parser_weights
 from kgvqa.scenes.tables import SceneTables
 from kgvqa.workspace import Workspace
-from supervqa.run import SCENE_PARSER
+from supervqa.run import SCENE_PARSER, Prediction
 from supervqa.settings import MachineSettings
 
 _GENERATED_FILE = "generated_questions.json"
@@ -72,6 +75,13 @@ class PreparedScenes(Prepared):
         return msgspec.json.decode(
             (self.ensure() / _GENERATED_FILE).read_bytes(), type=list[Question]
         )
+
+    def explained(
+        self, questions: Sequence[Question], predictions: Sequence[Prediction], citations: int = 5
+    ) -> Iterator[Answer]:
+        for (text, picture), prediction in zip(self._asked(questions), predictions, strict=True):
+            [scene] = self._parse([picture])
+            yield traversed(words_of(text)[: self.sizes.words], scene, prediction)
 
     def _row(self, question: Question) -> int:
         if GENERATED in question.splits:

@@ -1,4 +1,4 @@
-"""What keeps training pictures out of a score, and the questions of splits without pictures."""
+"""Pictures' digests and folders, and the questions of splits without pictures."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    op.add_column("datasets", sa.Column("folders", sa.JSON))
     op.add_column("pictures", sa.Column("digests", sa.JSON))
     op.add_column(
         "questions", sa.Column("is_left_out", sa.Boolean, nullable=False, server_default=sa.false())

@@ -1,0 +1,97 @@
+"""A data set's questions with their pictures, labels and ranked paths, for any outside model."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ingest.datasets.records import Question, QuestionId
+from kg.errors import KgvqaError
+from kgvqa import catalogue, model_names, pretrained, splits
+from kgvqa.dataset import Dataset
+from kgvqa.ingestion import require_dataset, require_graph
+from kgvqa.queries import MAX_PATHS
+from kgvqa.sight import Sight
+from kgvqa.tasks import Task, task_named
+from kgvqa.workspace import Workspace
+from retrieval.cache import chunks
+from retrieval.retriever import QUERIES_PER_SEARCH, Query, Retriever
+
+
+class DatasetQuestion(NamedTuple):
+    id: QuestionId
+    text: str
+    image: Path | None
+    """None if the data set was ingested without that file."""
+    labels: list[str]
+    paths: list[str]
+    """In words, best first."""
+    choices: list[str]
+    answers: list[str]
+    """The references, but only of the training split."""
+
+    def to_json(self) -> dict[str, Any]:
+        """`question_id`, `text` and `image` are the keys of LLaVA's question files."""
+        key, *_ = values = self._asdict()
+        return {"question_id": values.pop(key), **values, "image": self.image and str(self.image)}
+
+
+def questions(
+    dataset: str,
+    split: str | None = None,
+    *,
+    fold: int | str | None = None,
+    k: int = 10,
+    workspace: Workspace | None = None,
+) -> Iterator[DatasetQuestion]:
+    """Those of `split`, by default the scored one, each with its best `k` paths. 0 needs no graph."""
+    if not (isinstance(k, int) and 0 <= k <= MAX_PATHS):
+        raise KgvqaError(f"k must be a whole number from 0 to {MAX_PATHS:,}.")
+    workspace, task = workspace or Workspace.from_environment(), task_named(dataset)
+    number, *others = task.chosen_folds(None if fold is None else str(fold))
+    if others:
+        raise KgvqaError("The folds share their questions. Give one fold at a time.")
+    ingested = require_dataset(workspace, task)
+    name = splits.split_named(task, ingested.splits, split or task.scored_split, number)
+    if k:
+        require_graph(workspace)
+    asked = ingested.available(name)
+    return _each(workspace, task, ingested, asked, k, name == task.train_split(number))
+
+
+def _each(
+    workspace: Workspace,
+    task: Task,
+    dataset: Dataset,
+    asked: list[Question],
+    k: int,
+    with_answers: bool,
+) -> Iterator[DatasetQuestion]:
+    files = task.reader.image_files(catalogue.folders_of(workspace, task.name), dataset.pictures)
+    tagger = Sight(workspace.graph_store).tagger_for(dataset)
+    text = pretrained.text_encoder(model_names.text_model())
+
+    def query(question: Question) -> Query:
+        picture = dataset.pictures[question.image]
+        seen = (tagger.tagged(picture) if tagger else picture).detections
+        return Query(question.text, seen.confident_labels(), k)
+
+    def paths(queries: list[Query]) -> list[list[str]]:
+        if not k:
+            return [[] for _ in queries]
+        with closing(workspace.graph_store.open()) as graph:
+            found = Retriever(graph, text).top_paths(queries)
+            return [[path.text for path in each.paths[:k]] for each in found]
+
+    for part in chunks(asked, QUERIES_PER_SEARCH):
+        queries = list(map(query, part))
+        for question, own, found in zip(part, queries, paths(queries), strict=True):
+            yield DatasetQuestion(
+                id=question.id,
+                text=question.text,
+                image=files.get(question.image),
+                labels=list(own.labels),
+                paths=found,
+                choices=list(question.choices),
+                answers=list(question.written_answers) if with_answers else [],
+            )
