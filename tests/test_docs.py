@@ -93,7 +93,7 @@ def at_desk(desk, tmp_path, monkeypatch, server):
 
 def typed(words, run):
     """With the placeholders filled in, and training cut short."""
-    names = dict.fromkeys(["RUN", "NEW_RUN", "OTHER", "A", "B", "C"], run)
+    names = dict.fromkeys(["RUN", "NEW_RUN", "OTHER", "A", "B", "C"], run) | {"ID": "240"}
     arguments = [words[3] if word == "DIR" else names.get(word, word) for word in words[1:]]
     if arguments[0] in ("train", "ablate", "prepare"):
         arguments += BRIEF[1:2] if "--init" in words else BRIEF
@@ -127,7 +127,7 @@ def test_each_command_of_a_page_works(page, at_desk, request):
 
 def test_the_python_examples_run(at_desk, capsys):
     names = {}
-    for example in blocks("python.md", "python"):
+    for example in [*blocks("python.md", "python"), *blocks("research.md", "python")]:
         exec(example, names)
     assert "cat can purr" in capsys.readouterr().out
     assert names["again"]["accuracy"] == names["report"]["accuracy"]
