@@ -12,11 +12,10 @@ from kgvqa.runs import model_folders
 from kgvqa.tasks import Fold, Task
 from kgvqa.workspace import Workspace
 from supervqa.own import OwnModule, own_module
-from supervqa.presets import is_machine, preset_of
+from supervqa.presets import for_size, is_machine, preset_of
 from supervqa.run import TRAINING_PICTURES, Run
 from supervqa.settings import ALL_PATHS, MachineSettings, ModelSettings, Settings
 
-_FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
 _FINE_TUNING_PACE = 0.3
 _MOST_REGIONS = 100
 
@@ -60,11 +59,8 @@ def settings_of(
     plan: Plan, task: Task, dataset: Dataset, questions: int, parent: Run | None
 ) -> Settings:
     """The preset, with the parent's model or one that suits the data, and the user's changes."""
-    preset = preset_of(plan.model, plan.preset)
+    preset = for_size(preset_of(plan.model, plan.preset), plan.preset, questions)
     model, training = preset.model, preset.training
-    if plan.preset == "default":
-        fitting = max(_SMALLEST_BATCH, questions // _FEWEST_STEPS_PER_EPOCH)
-        training = replace(training, batch_size=min(training.batch_size, fitting))
     if parent:
         rate, loss = _FINE_TUNING_PACE * training.learning_rate, parent.settings.training.loss
         model, training = parent.settings.model, replace(training, learning_rate=rate, loss=loss)

@@ -16,8 +16,9 @@ def inherit(model: Network, vocabulary: Vocabulary, parent: Run) -> None:
     slots_A = torch.tensor(vocabulary.slots_of(parent.vocabulary), dtype=torch.long)
     theirs: dict[str, Tensor] = dict(parent.model.cpu().named_parameters())
     for name, parameter in model.named_parameters():
-        if name.endswith("classify.weight") and name in theirs:
-            parameter.zero_()
+        if name.endswith(("classify.weight", "classify.bias")) and name in theirs:
+            if parameter.ndim > 1:
+                parameter.zero_()
             inherited = theirs[name]
             parameter[slots_A[: len(inherited)]] = inherited
         elif name in theirs and theirs[name].shape == parameter.shape:

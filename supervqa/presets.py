@@ -1,7 +1,12 @@
 """Each model's presets, and the variants that `kgvqa ablate` compares."""
 
+from dataclasses import replace
+
 from supervqa.errors import SuperVqaError
 from supervqa.settings import ALL_PATHS, MachineSettings, ModelSettings, Settings, TrainingSettings
+
+_FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
+_MANY_QUESTIONS = 20_000
 
 ABLATIONS = {
     "no-focal-context": "focal_context=false",
@@ -20,7 +25,15 @@ ABLATIONS = {
 }
 
 PRESETS = {
-    "paper": Settings(),
+    "paper": Settings(
+        model=ModelSettings(
+            dropout=0.25,
+            question_residual=True,
+            words_in_context=True,
+            answer_bias=True,
+            start="text",
+        )
+    ),
     "default": Settings(
         model=ModelSettings(
             width=128,
@@ -80,6 +93,18 @@ MACHINE_PRESETS = {
         ),
     ),
 }
+
+
+def for_size(settings: Settings, preset: str, questions: int) -> Settings:
+    """A preset, with the training that suits so many questions."""
+    training = settings.training
+    if preset == "default":
+        fitting = max(_SMALLEST_BATCH, questions // _FEWEST_STEPS_PER_EPOCH)
+        training = replace(training, batch_size=min(training.batch_size, fitting))
+    elif training.schedule == "paper" and questions < _MANY_QUESTIONS:
+        # The paper's rate suits VQA v2, where one epoch has more updates than twenty have here.
+        training = replace(training, epochs=8, learning_rate=4e-4, schedule="cosine")
+    return replace(settings, training=training)
 
 
 def is_machine(model: object) -> bool:

@@ -70,6 +70,10 @@ class ModelSettings:
     normalised_gates: bool = False
     agreement_over: Literal["regions", "modules"] = "regions"
     question_pooling: Literal["mean", "sum"] = "sum"
+    question_residual: bool = False
+    words_in_context: bool = False
+    answer_bias: bool = False
+    start: Literal["random", "text"] = "random"
 
     def __post_init__(self) -> None:
         _check(self, may_be_zero=("iterations", "paths", "dropout", "reader_share"))

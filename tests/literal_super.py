@@ -33,7 +33,7 @@ def norm(X):
     return (X - X.mean(-1, keepdim=True)) / deviation
 
 
-def literal_logits(w, settings, features, words, paths):
+def literal_logits(w, settings, features, words, question, paths):
     def W(name, X):
         return F.linear(X, w[f"{name}.weight"], w.get(f"{name}.bias"))
 
@@ -58,7 +58,10 @@ def literal_logits(w, settings, features, words, paths):
 
     E = words.shape[1]
     V = W("regions", torch.cat([features[:, :E] * E**0.5, features[:, E:]], 1))
-    Q_hat = self_attention(gru(words * E**0.5, w), w, settings.heads)
+    states = gru((words / 2 + question if settings.words_in_context else words) * E**0.5, w)
+    Q_hat = self_attention(states, w, settings.heads)
+    if settings.question_residual:
+        Q_hat = norm(states + Q_hat) * w["question.norm.weight"] + w["question.norm.bias"]
     Q = W("question.word_weight", Q_hat).softmax(0) * Q_hat  # [1]
     q = Q.sum(0) if settings.question_pooling == "sum" else Q.mean(0)
     every = {

@@ -34,6 +34,9 @@ readings = st.builds(
     paths=st.sampled_from([K, K, 0]),
     scaled_attention=st.booleans(),
     scaled_agreement=st.booleans(),
+    question_residual=st.booleans(),
+    words_in_context=st.booleans(),
+    answer_bias=st.booleans(),
     normalised_gates=st.booleans(),
     agreement_over=st.sampled_from(["regions", "modules"]),
     question_pooling=st.sampled_from(["mean", "sum"]),
@@ -91,9 +94,11 @@ def random_batch(rows, dtype=torch.float64):
 def assert_equals_the_equations(sizes, rows, dtype, **tolerance):
     model, batch = small_model(sizes, dtype), random_batch(rows, dtype)
     weights = dict(model.named_parameters())
-    inputs = zip(batch.regions_BNF, batch.words_BLE, batch.paths_BKE, rows, strict=True)
+    inputs = zip(
+        batch.regions_BNF, batch.words_BLE, batch.question_BE, batch.paths_BKE, rows, strict=True
+    )
     literal = torch.stack(
-        [literal_logits(weights, sizes, f[:n], w[:m], p[:k]) for f, w, p, (n, m, k) in inputs]
+        [literal_logits(weights, sizes, f[:n], w[:m], q, p[:k]) for f, w, q, p, (n, m, k) in inputs]
     )
     fast = model(batch)
     torch.testing.assert_close(fast, literal, **tolerance)

@@ -23,7 +23,7 @@ class ClassifierHead(nn.Module):
 
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__()
-        self.classify = nn.Linear(settings.width, shapes.answers, bias=False)
+        self.classify = nn.Linear(settings.width, shapes.answers, bias=settings.answer_bias)
 
     def forward(self, fused_BD: Tensor, memory_BND: Tensor, batch: Batch) -> Scores:
         logits_BA = self.classify(fused_BD)

@@ -15,6 +15,7 @@ from supervqa.super.modules import (
     LocalSemantic,
 )
 from supervqa.super.question import EncodedQuestion
+from supervqa.super.start import GATE_BRAKE
 
 
 class SuperLayer(nn.Module):
@@ -33,6 +34,13 @@ class SuperLayer(nn.Module):
             self.update, self.reset, self.recall, self.absorb = (
                 Projection(width, width) for _ in range(4)
             )
+
+    def start_by_passing_on(self) -> None:
+        width = self.settings.width
+        for router in self.routers if self.settings.router == "learned" else ():
+            router.get_parameter("weight").sub_(GATE_BRAKE / width)
+        if self.settings.memory:
+            nn.init.eye_(self.absorb.weight)
 
     def forward(
         self,

@@ -15,6 +15,7 @@ from supervqa.super.choices import ChoiceHead, WeighedChoiceHead
 from supervqa.super.heads import ClassifierHead, EvidenceHead
 from supervqa.super.layer import SuperLayer
 from supervqa.super.question import QuestionEncoder
+from supervqa.super.start import MEMORY_GAIN, QUESTION_GAIN, TextSpace, prior_logits, text_space
 
 _OPEN_HEADS = ClassifierHead, EvidenceHead
 _CHOICE_HEADS = ChoiceHead, WeighedChoiceHead
@@ -26,7 +27,7 @@ class Super(Network):
 
     def __init__(self, settings: ModelSettings, shapes: Shapes) -> None:
         super().__init__(shapes)
-        self.text_width = shapes.text_width
+        self.settings, self.text_width = settings, shapes.text_width
         self.dropout = nn.Dropout(settings.dropout)
         self.regions = Projection(shapes.region_width, settings.width)
         self.question = QuestionEncoder(settings, shapes.text_width)
@@ -50,10 +51,36 @@ class Super(Network):
         count, each = self.head.weigher.precedents.slots_MS.shape
         return replace(self._shapes, precedents=count, answers_each=each)
 
+    @torch.no_grad()
     def remember(self, examples: Examples, targets: Targets) -> None:
         if isinstance(self.head, EvidenceHead):
             self.head.answers_AE.copy_(targets.answers_AE)
             self.head.weigher.precedents.remember(examples, targets)
+        if isinstance(self.head, ClassifierHead) and self.settings.answer_bias:
+            self.head.classify.bias.copy_(prior_logits(targets))
+        if self.settings.start == "text":
+            texts_IE = examples.vectors_TE[1:] if self.shapes.choices else targets.answers_AE
+            self._start_from(text_space(texts_IE.float(), self.settings.width))
+
+    def _start_from(self, space: TextSpace) -> None:
+        settings, shapes = self.settings, self.shapes
+        self.question.start_from(space.words_DE)
+        nn.init.eye_(self.from_question.weight).mul_(QUESTION_GAIN)
+        nn.init.eye_(self.from_memory.weight).mul_(MEMORY_GAIN)
+        if shapes.labelled_regions:
+            self.regions.weight[:, : shapes.text_width] = space.things_DE
+        if (
+            self.paths
+            and settings.path_encoder == "text"
+            and shapes.path_width == shapes.text_width
+        ):
+            self.paths.weight.copy_(space.things_DE)
+        if self.layer:
+            self.layer.start_by_passing_on()
+        if isinstance(self.head, ClassifierHead):
+            self.head.classify.weight.copy_(space.answers_ID)
+        elif isinstance(self.head, ChoiceHead):
+            self.head.describe.weight.copy_(space.things_DE.T)
 
     def compile_core(self) -> None:
         if self.layer:
@@ -63,7 +90,10 @@ class Super(Network):
         real_BN, real_BK = batch.real_regions_BN, batch.real_paths_BK
         scale = self.text_width**0.5
         regions_BNF = zero_padding(batch.regions_BNF, real_BN).mul_(self.region_scale_F)
-        question = self.question(self.dropout(batch.words_BLE * scale), batch.real_words_BL)
+        words_BLE = batch.words_BLE
+        if self.settings.words_in_context:
+            words_BLE = words_BLE / 2 + batch.question_BE[:, None]
+        question = self.question(self.dropout(words_BLE * scale), batch.real_words_BL)
         paths_BKD = batch.paths_BKE
         if self.paths:
             paths_BKE = zero_padding(batch.paths_BKE, real_BK) * self.paths.in_features**0.5
