@@ -12,7 +12,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path, PurePath
 from types import UnionType
-from typing import Any, BinaryIO, NamedTuple, TextIO, TypeVar, overload
+from typing import Any, BinaryIO, NamedTuple, TextIO, overload
 
 import chardet
 import ijson
@@ -21,8 +21,6 @@ from pydantic import TypeAdapter, ValidationError
 from xopen import xopen
 
 from kg.errors import KgvqaError
-
-T = TypeVar("T")
 
 MAX_JSON_BYTES = 2**31
 MAX_TEXT_BYTES = 2**28
@@ -144,7 +142,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 @overload
-def read_json(path: Path, shape: type[T], layout: str, limit: int = ...) -> T: ...
+def read_json[T](path: Path, shape: type[T], layout: str, limit: int = ...) -> T: ...
 @overload
 def read_json(path: Path, shape: UnionType, layout: str, limit: int = ...) -> Any: ...
 def read_json(path: Path, shape: Any, layout: str, limit: int = MAX_JSON_BYTES) -> Any:
@@ -155,7 +153,7 @@ def read_json(path: Path, shape: Any, layout: str, limit: int = MAX_JSON_BYTES) 
         raise KgvqaError(f"{path}: {error}. Expected {layout}.") from error
 
 
-def read_json_entries(path: Path, shape: type[T], layout: str, limit: int) -> list[T]:
+def read_json_entries[T](path: Path, shape: type[T], layout: str, limit: int) -> list[T]:
     """Those of an array, or one from each line. Unlike `read_records`, it keeps no text."""
     text, place = _read_text(path, limit), str(path)
     try:
@@ -171,7 +169,7 @@ def read_json_entries(path: Path, shape: type[T], layout: str, limit: int) -> li
         raise KgvqaError(f"{place}: {error}. Expected {layout}.") from error
 
 
-def read_json_members(
+def read_json_members[T](
     path: Path, keys: Container[str], shape: type[T], layout: str
 ) -> Iterator[tuple[str, T]]:
     """Some members of an object that is too large to be held in memory."""
@@ -187,7 +185,7 @@ def read_json_members(
             raise KgvqaError(f"{path}: {cause}. Expected {layout}.") from error
 
 
-def read_json_lines(
+def read_json_lines[T](
     path: Path, shape: type[T], layout: str, limit: int = MAX_TEXT_BYTES
 ) -> Iterator[T]:
     adapter = TypeAdapter(shape)

@@ -164,4 +164,4 @@ def _moment(value: datetime.date | datetime.time | datetime.timedelta, section: 
             return str((totals if unit[1] else clock)[unit[2][0]]).zfill(len(unit[2]))
         return half if code == "am/pm" else next(decimals) if code == "0" else _literal(token)
 
-    return "-" * (value.days < 0) + "".join(map(written, section, codes)).strip()
+    return "-" * (value.days < 0) + "".join(map(written, section, codes, strict=True)).strip()

@@ -84,7 +84,7 @@ def _decoded_or_mended(file: BinaryIO, longest_side: int) -> Pixels:
     """Pillow can only be told to overlook every fault, even missing pixels, or none."""
     try:
         return _decoded(file, longest_side)
-    except (OSError, ValueError, SyntaxError):
+    except OSError, ValueError, SyntaxError:
         file.seek(0)
         if (start := file.read(len(_PNG))) == _PNG:
             return _decoded(io.BytesIO(_without_metadata(file)), longest_side)

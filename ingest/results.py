@@ -54,7 +54,7 @@ class _Entry(Struct):
     # lmms-eval's.
     image: _Text | None = None
     doc: _Document | None = None
-    submission: "_Entry | None" = None
+    submission: _Entry | None = None
     filtered_resps: list[_Text] | _Text | None = None
 
 

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ingest.files import MAX_LINES, Records, read_records, too_many_rows
 from ingest.workbooks import UNCALCULATED, read_sheets
 from kg.errors import KgvqaError
-
-T = TypeVar("T")
 
 MAX_CELL_CHARACTERS = 1000
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
@@ -117,7 +115,7 @@ def read_table(path: Path, layout: Layout, skipped: list[Skipped]) -> Iterator[R
         skipped.append(Skipped(str(path), f"the other columns ({headers})"))
 
 
-def _opened(read: Callable[[Path], T], path: Path) -> T:
+def _opened[T](read: Callable[[Path], T], path: Path) -> T:
     try:
         return read(path)
     except KgvqaError as error:

@@ -9,8 +9,6 @@
 ladybug and Polars are imported where they are used, so that `kgvqa status` needs neither.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """What a graph database has to provide. Searching is built on this in `kg.search`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol

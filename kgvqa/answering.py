@@ -130,7 +130,7 @@ def answer(
     judge: Judge,
     abstains: bool = True,
 ) -> list[Answer]:
-    """`citations` has the most paths to cite for each question. A benchmark's run never abstains."""
+    """`citations` has the most paths to cite for each question."""
     questions, pictures = zip(*asked, strict=True)
     fitted = list(map(judge.fitted, pictures))
     pairs = [(question, each.detections) for question, each in zip(questions, fitted, strict=True)]

@@ -119,13 +119,13 @@ class Investigator:
                 yield from ((name, item) for name in names[item.label])
 
     @cached_property
-    def _linker(self) -> "EntityLinker":
+    def _linker(self) -> EntityLinker:
         from retrieval.entities import EntityLinker
 
         return self._retriever.linker if self._retriever else EntityLinker(lambda names: set())
 
 
-def _stems(word: "Word") -> list[str]:
+def _stems(word: Word) -> list[str]:
     """Enough of each form to match "supplier" with "supplied"."""
     return [form[:_STEM_LETTERS] if form.isalpha() else form for form in word]
 

@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     rows: int = 0
 
     @classmethod
-    def of(cls, detections: Detections, rows: range = range(0)) -> "Entry":
+    def of(cls, detections: Detections, rows: range = range(0)) -> Entry:
         return cls(detections.model_dump_json(exclude_defaults=True), rows.start, len(rows))
 
 
@@ -43,7 +43,7 @@ class Pictures(Mapping[str, Picture]):
     store: FeatureStore | None = None
 
     @classmethod
-    def of_graphs(cls, graphs: Mapping[str, Gold]) -> "Pictures":
+    def of_graphs(cls, graphs: Mapping[str, Gold]) -> Pictures:
         return cls(entries={n: Entry(each.graph) for n, each in graphs.items()}, source="graphs")
 
     def __getitem__(self, name: str) -> Picture:
@@ -95,7 +95,7 @@ class Dataset:
         questions: list[Question],
         pictures: Pictures,
         graphs: Mapping[str, Gold] | None = None,
-    ) -> "Dataset":
+    ) -> Dataset:
         digest = hashlib.sha256(msgspec.json.encode(questions))
         seen = sorted(pictures.entries.items()), pictures.store and pictures.store.path.name
         # The store's name covers the revisions, and runs of 0.1.0 know the version without them.

@@ -44,7 +44,7 @@ def questions(
     k: int = 10,
     workspace: Workspace | None = None,
 ) -> Iterator[DatasetQuestion]:
-    """Those of `split`, by default the scored one, each with its best `k` paths. 0 needs no graph."""
+    """Those of `split`, by default the scored one, each with its best `k` paths."""
     if not (isinstance(k, int) and 0 <= k <= MAX_PATHS):
         raise KgvqaError(f"k must be a whole number from 0 to {MAX_PATHS:,}.")
     workspace, task = workspace or Workspace.from_environment(), task_named(dataset)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from ingest.detections import Detections, Picture
 from ingest.photos import PhotoError
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _QUESTIONS_PER_VERDICT = 1024
 
-T = TypeVar("T")
 Image = Path | str | bytes
 Search = Callable[[Retriever, Sequence[Query]], Iterator[Retrieved]]
 Requests = Iterable[Request | Mapping[str, Any]]
@@ -225,7 +224,7 @@ class Engine:
         assert isinstance(sizes, ModelSettings)
         return RunJudge(self.run, sizes, self._text, retriever, self._sight.tagger)
 
-    def _on_newest(self, search: Callable[[Retriever], T]) -> T:
+    def _on_newest[T](self, search: Callable[[Retriever], T]) -> T:
         with self._turn:
             stale = self._retriever is None or self._retriever.graph.info != self._store.info()
             while True:
@@ -247,7 +246,7 @@ class Engine:
         return self._retriever
 
 
-def _loaded(workspace: Workspace, name: str | Path) -> "Run":
+def _loaded(workspace: Workspace, name: str | Path) -> Run:
     """Of a run of several folds, the first fold's model."""
     from kgvqa.runs import model_folders
     from supervqa.hardware import best_device
@@ -260,13 +259,13 @@ def _loaded(workspace: Workspace, name: str | Path) -> "Run":
         raise KgvqaError(str(error)) from error
 
 
-def _text_model_of(run: "Run") -> str:
+def _text_model_of(run: Run) -> str:
     from kgvqa.run_inputs import Inputs
 
     return Inputs.of(run).text_model
 
 
-def _machine_of(run: "Run | None", text: TextEncoder) -> "MachineJudge | None":
+def _machine_of(run: Run | None, text: TextEncoder) -> MachineJudge | None:
     if run is None or isinstance(sizes := run.settings.model, ModelSettings):
         return None
     from kgvqa.scenes.judge import MachineJudge

@@ -71,7 +71,7 @@ def explain_question(
     task: Task,
     key: str,
     run: str | None,
-    model: "str | OwnModule | None",
+    model: str | OwnModule | None,
     citations: int,
     file: Path | None,
 ) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def _by_run(
     dataset: Dataset,
     question: Question,
     name: str,
-    model: "str | OwnModule | None",
+    model: str | OwnModule | None,
     citations: int,
 ) -> tuple[Answer, str, AnyModelSettings]:
     """Also the answer as the benchmark spells it. Of several folds, one that tests the question."""
@@ -150,7 +150,7 @@ def _written(report: dict[str, Any], shown: dict[str, Any], file: Path | None) -
 
 
 def _route_map(
-    workspace: Workspace, run: "Run", settings: ModelSettings, gates: Any
+    workspace: Workspace, run: Run, settings: ModelSettings, gates: Any
 ) -> dict[str, Any]:
     """t-SNE of the gates for some of the questions that the run is scored on."""
     from sklearn.manifold import TSNE

@@ -63,7 +63,7 @@ class Lessons:
         sizes, answer = self.settings.model, cache(Answer)
         generated = [] if self.parent else self.prepared.generated
         every = [*questions, *(q for q in generated if self.may_learn(q) and is_kept(q))]
-        references = [list(map(answer, q.answers, q.written_answers)) for q in every]
+        references = [list(map(answer, q.answers, q.written_answers, strict=True)) for q in every]
         if questions[0].choices:
             vocabulary = Vocabulary([], 0, {}, self.rule)
         else:

@@ -34,7 +34,9 @@ def _rows(workspace: Workspace, name: str) -> list[Row]:
     from kgvqa.database import transaction
 
     table = schema.metadata.tables[name]
-    columns = sa.select(*(column for column in table.c if column.name not in ("created", "folders")))
+    columns = sa.select(
+        *(column for column in table.c if column.name not in ("created", "folders"))
+    )
     with transaction(workspace) as connection:
         found = connection.execute(columns.order_by(table.c.created, *table.primary_key))
         return list(map(dict, found.mappings()))

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,8 +22,6 @@ from retrieval.text import Encoder, Floats, TextEncoder
 from supervqa.examples import Examples
 from supervqa.settings import AnyModelSettings, ModelSettings
 
-T = TypeVar("T", bound=Hashable)
-Sizes = TypeVar("Sizes", bound=AnyModelSettings)
 PathEncoder = Callable[[Sequence[GraphPath]], Floats]
 
 VERSION = 4
@@ -39,7 +37,7 @@ class Asked(NamedTuple):
     choices: Sequence[str] = ()
 
 
-class Rows(Generic[T]):
+class Rows[T: Hashable]:
     """Numbers each distinct item from 1, so that it is encoded and stored once."""
 
     def __init__(self) -> None:
@@ -65,7 +63,7 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
-class Tables(ABC, Generic[Sizes]):
+class Tables[Sizes: AnyModelSettings](ABC):
     """Takes questions part by part, and keeps only numbers. No answer comes this way.
 
     A picture's questions come in one part.

@@ -38,7 +38,7 @@ def prepared_for(
     inputs: Inputs,
     sizes: AnyModelSettings,
     aids: Mapping[str, bytes] | None = None,
-) -> "Prepared":
+) -> Prepared:
     """`aids` are a run's own. By default the workspace's are used."""
     inputs.require(dataset.pictures.extractor)
     if isinstance(sizes, ModelSettings):
@@ -48,7 +48,7 @@ def prepared_for(
     return PreparedScenes(workspace, dataset, inputs, sizes, aids or {})
 
 
-def prepared_for_run(workspace: Workspace, dataset: Dataset, run: Run) -> "Prepared":
+def prepared_for_run(workspace: Workspace, dataset: Dataset, run: Run) -> Prepared:
     return prepared_for(workspace, dataset, Inputs.of(run), run.settings.model, run.aids)
 
 

@@ -1,12 +1,10 @@
 """Loading pretrained models, by hub name or folder, onto this machine's best device."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from ingest.files import open_bytes
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
     from ingest.detector import Detector
     from ingest.towers import PictureTower, WordTower
 
-T = TypeVar("T")
 
 _FEWEST_TOKENS = 8
 _one_at_a_time = threading.Lock()
@@ -118,7 +115,7 @@ def _require_words(tokenizer: Any) -> Any:
     return tokenizer
 
 
-def _load(load: Callable[[str, torch.device, torch.dtype], T], name: str, variable: str) -> T:
+def _load[T](load: Callable[[str, torch.device, torch.dtype], T], name: str, variable: str) -> T:
     from huggingface_hub import constants
     from transformers.utils import logging
 

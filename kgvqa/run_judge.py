@@ -88,7 +88,9 @@ class RunJudge:
             width = shapes.region_width - shapes.text_width - DESCRIPTOR_WIDTH
             pictures, features_XF = _with_store(pictures, width)
         tables = RegionTables(self._sizes, features_XF is not None)
-        tables.add_cases(list(map(Asked, (c.question for c in cases), pictures)), cases, evidence)
+        tables.add_cases(
+            list(map(Asked, (c.question for c in cases), pictures, strict=True)), cases, evidence
+        )
         examples = replace(tables.examples(self._reading, self._path_encoder), features=features_XF)
         if examples.looks_RV is None:
             return examples

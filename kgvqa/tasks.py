@@ -50,7 +50,7 @@ class Task:
     def test_split(self, fold: Fold) -> str:
         return f"{self.scored_split}{'' if fold is None else fold}"
 
-    def stemming(self) -> "Task":
+    def stemming(self) -> Task:
         """Scored after both sides are normalised and stemmed. That is never the official rule."""
         import snowballstemmer
 

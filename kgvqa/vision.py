@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ingest.detector import Detector
     from ingest.towers import PictureTower, WordTower
 
-T = TypeVar("T")
 
 MAX_CACHED_PHOTOS = 20_000
 
@@ -51,17 +50,17 @@ def _names() -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1)
-def _models(extractor: str) -> tuple["Detector", "PictureTower"]:
+def _models(extractor: str) -> tuple[Detector, PictureTower]:
     detector, tagger = _names()
     return pretrained.load_detector(detector), pretrained.load_picture_tower(tagger)
 
 
 @lru_cache(maxsize=1)
-def _word_tower(identity: str) -> "WordTower":
+def _word_tower(identity: str) -> WordTower:
     return pretrained.load_word_tower(model_names.tagger())
 
 
-def _or_fault(read: Callable[[Photo], T], photo: Photo) -> T | PhotoError:
+def _or_fault[T](read: Callable[[Photo], T], photo: Photo) -> T | PhotoError:
     try:
         return read(photo)
     except PhotoError as fault:

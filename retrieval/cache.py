@@ -7,13 +7,10 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from kg.errors import UnavailableError
 from kg.files import is_read_only
 from kg.progress import Progress, unwatched
-
-T = TypeVar("T")
 
 _KEYS_PER_QUERY = 900
 _NOT_DAMAGE = (
@@ -41,7 +38,7 @@ class Cache:
         self._progress = progress
         self._most_entries = most_entries
 
-    def fill(
+    def fill[T](
         self,
         items: Sequence[T],
         key: Callable[[T], str],
@@ -117,5 +114,5 @@ def _checksum(key: str, value: bytes) -> int:
     return zlib.crc32(value, zlib.crc32(key.encode()))
 
 
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+def chunks[T](items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))

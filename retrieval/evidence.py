@@ -34,8 +34,8 @@ class Sighting(NamedTuple):
     log_count: float = 0
     size: float = 0
 
-    def joined(self, other: "Sighting") -> "Sighting":
-        return Sighting(*map(max, self, other))
+    def joined(self, other: Sighting) -> Sighting:
+        return Sighting(*map(max, self, other, strict=True))
 
 
 class Case(NamedTuple):
@@ -52,7 +52,7 @@ class Case(NamedTuple):
     paths: Sequence[GraphPath]
     own_facts: Sequence[own_cues.OwnFact]
 
-    def with_first_paths(self, count: int) -> "Case":
+    def with_first_paths(self, count: int) -> Case:
         facts = [fact for fact in self.own_facts if fact.number < count]
         return self._replace(paths=self.paths[:count], own_facts=facts)
 

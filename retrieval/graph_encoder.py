@@ -39,7 +39,7 @@ class Surroundings(NamedTuple):
     degrees_N: Tensor
 
     @classmethod
-    def of(cls, ends: pl.DataFrame, count: int) -> "Surroundings":
+    def of(cls, ends: pl.DataFrame, count: int) -> Surroundings:
         """`ends` has concept and neighbour as numbers, with kind and weight."""
         ends = ends.sort("concept", -pl.col("weight"), "kind", "neighbour")
         degrees_N = torch.bincount(ends["concept"].cast(pl.Int64).to_torch(), minlength=count)

@@ -39,7 +39,7 @@ class Knowledge(NamedTuple):
         scores_QK[mask_QK] = [path.score for each in found for path in each.paths]
         return cls(vectors_TE[rows_QK], mask_QK, scores_QK, texts)
 
-    def only(self) -> "Knowledge":
+    def only(self) -> Knowledge:
         """A batch of one, without its leading axis."""
         return Knowledge(self.vectors[0], self.mask[0], self.scores[0], self.texts[0])
 

@@ -82,7 +82,9 @@ class RelevanceModel:
             for name in relations_asked_for(question):
                 row[RELATION_NAMES.index(name)] += WEIGHTS.relation_asked
         sections = range(_QUESTIONS_PER_PRODUCT, len(questions), _QUESTIONS_PER_PRODUCT)
-        yield from map(Relevance, self._piece_likeness(np.split(topics, sections)), relations)
+        yield from map(
+            Relevance, self._piece_likeness(np.split(topics, sections)), relations, strict=True
+        )
 
     def _piece_likeness(self, blocks: Sequence[Floats]) -> Iterator[Floats]:
         """A row for each topic. Each block is multiplied while the one before it is being used."""

@@ -139,7 +139,7 @@ class Retriever:
                 yield question, image, found
 
     @cached_property
-    def linker(self) -> "EntityLinker":
+    def linker(self) -> EntityLinker:
         # spaCy takes seconds to import, and cached paths do not need it.
         from retrieval.entities import EntityLinker
 

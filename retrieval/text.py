@@ -1,7 +1,5 @@
 """Text vectors from a sentence-transformers model, cached by model and text."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby

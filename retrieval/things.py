@@ -92,7 +92,7 @@ def own_things(facts: pl.DataFrame) -> list[str]:
     return counts.sort("count", "name", descending=[True, False])["name"].to_list()
 
 
-def _is_headword(name: str, names: dict[str, float], linker: "EntityLinker") -> bool:
+def _is_headword(name: str, names: dict[str, float], linker: EntityLinker) -> bool:
     """No stop word is in it, and it is not the plural of another concept."""
     words = linker.content_words(name)
     if len(words) != 1 + name.count("_"):

@@ -6,14 +6,12 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from neo4j import Driver, GraphDatabase, ManagedTransaction, Session, exceptions
 
 from kg.errors import UnavailableError
 from kg.neo4j.server import Neo4jServer
-
-T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 _READ_RETRY_SECONDS = 2
@@ -48,11 +46,11 @@ class Connection:
         self.place = server.place
         self._server = server
 
-    def read(self, work: Callable[[ManagedTransaction], T]) -> T:
+    def read[T](self, work: Callable[[ManagedTransaction], T]) -> T:
         with self.session(max_transaction_retry_time=_READ_RETRY_SECONDS) as session:
             return session.execute_read(work)
 
-    def write(self, work: Callable[[ManagedTransaction], T]) -> T:
+    def write[T](self, work: Callable[[ManagedTransaction], T]) -> T:
         with self.session(max_transaction_retry_time=_WRITE_RETRY_SECONDS) as session:
             return session.execute_write(work)
 

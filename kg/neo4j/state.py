@@ -64,7 +64,7 @@ def current(transaction: ManagedTransaction) -> Layers:
     )
 
 
-def own_facts(transaction: ManagedTransaction) -> "pl.DataFrame":
+def own_facts(transaction: ManagedTransaction) -> pl.DataFrame:
     import polars as pl
 
     from kg.own_facts import SCHEMA
@@ -73,7 +73,7 @@ def own_facts(transaction: ManagedTransaction) -> "pl.DataFrame":
     return pl.read_parquet(bytes(found[0])) if found else pl.DataFrame(schema=SCHEMA)
 
 
-def switch_to(transaction: ManagedTransaction, layers: Layers, facts: "pl.DataFrame") -> None:
+def switch_to(transaction: ManagedTransaction, layers: Layers, facts: pl.DataFrame) -> None:
     stored = {
         name: each and {"generation": each.number, "slot": each.slot, "graph": asdict(each.info)}
         for name, each in layers._asdict().items()

@@ -1,7 +1,5 @@
 """Reading the generation in use. Polars is imported on demand, since `status` needs none."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 from neo4j import ManagedTransaction, Transaction
@@ -18,8 +18,6 @@ from kg.neo4j.connection import Connection
 from kg.paths import NOTES
 from kg.progress import Progress, waiting_for
 from kg.tables import GraphTables
-
-T = TypeVar("T")
 
 ROWS_PER_TRANSACTION = 4000
 _WRITERS = 3
@@ -182,7 +180,7 @@ class _Writer:
         )
         self._in_batches("Edges", edges.sort(quieter, descending=True), write)
 
-    def _in_batches(
+    def _in_batches[T](
         self,
         description: str,
         rows: pl.DataFrame,

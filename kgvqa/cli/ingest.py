@@ -1,7 +1,5 @@
 """The commands that bring a graph, facts and data sets into the workspace."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

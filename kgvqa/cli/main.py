@@ -1,7 +1,5 @@
 """The `kgvqa` command."""
 
-from __future__ import annotations
-
 import gc
 import os
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """The commands that train and score."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable

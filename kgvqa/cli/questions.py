@@ -1,7 +1,5 @@
 """The commands that take a question and a picture."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path

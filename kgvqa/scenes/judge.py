@@ -26,7 +26,7 @@ class MachineJudge:
         scenes = self._parse(pictures)
         parsed = dict(zip(map(id, pictures), scenes, strict=True))
         tables = SceneTables(self._sizes, lambda some: [parsed[id(each)] for each in some])
-        tables.add(list(map(Asked, (question for question, _ in asked), pictures)))
+        tables.add(list(map(Asked, (question for question, _ in asked), pictures, strict=True)))
         predictions = self._run.predict(tables.examples(self._reading), 2 * (1 + RUNNERS_UP))
         return [
             traversed(words_of(question)[: self._sizes.words], scene, prediction)

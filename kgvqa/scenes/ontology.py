@@ -118,7 +118,7 @@ def members(category: str) -> frozenset[str]:
 
 
 @cache
-def _english() -> "inflect.engine":
+def _english() -> inflect.engine:
     import inflect  # slow to import, and not needed to answer
 
     return inflect.engine()

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ingest.detections import SceneGraph
 from kgvqa.scenes.ontology import (
@@ -15,7 +15,6 @@ from kgvqa.scenes.ontology import (
     plural,
 )
 
-T = TypeVar("T")
 Pair = tuple[str, str]
 
 KIND = "{Which|What} {kind|type} of"
@@ -63,7 +62,7 @@ class Phraser:
         self._sideways = [link for link in self._links if link[1] in (LEFT, RIGHT)]
         self._telling = [link for link in self._links if link[1] not in (LEFT, RIGHT)]
 
-    def _pick(self, items: Sequence[T]) -> T:
+    def _pick[T](self, items: Sequence[T]) -> T:
         require(items)
         return self.chance.choice(items)
 

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from retrieval.knowledge import Knowledge
 from retrieval.retriever import Retrieved
 from retrieval.text import Floats
 
-T = TypeVar("T")
 Check = Callable[[], Awaitable[None]]
 """Raises if the caller has gone. It is awaited before each part."""
 
@@ -77,12 +75,12 @@ class Batcher:
             answers += await self._run(partial(list, self._engine.ask_batch(part)))
         return answers
 
-    async def on_photo(self, work: Callable[[bytes], T], photo: bytes, check: Check) -> T:
+    async def on_photo[T](self, work: Callable[[bytes], T], photo: bytes, check: Check) -> T:
         async with self._photo_turn:
             await check()
             return await asyncio.wrap_future(self._photo_thread.submit(work, photo))
 
-    async def _run(self, work: Callable[[], T]) -> T:
+    async def _run[T](self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self.thread.submit(work))
 
     async def _next_pass(self) -> None:

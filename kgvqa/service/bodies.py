@@ -2,7 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import fastapi
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
@@ -13,8 +13,6 @@ from ingest.files import first_fault
 from kg.errors import KgvqaError
 from kg.store import GraphInfo
 from kgvqa.queries import Labels, PathCount, QuestionText, Request, checked
-
-T = TypeVar("T")
 
 MAX_JSON_BYTES = 8 * 2**20
 MAX_FORM_BYTES = 64 * 2**20
@@ -184,7 +182,7 @@ def _from_json(body: bytes, k: int) -> Request | list[Request]:
     return batch
 
 
-def _parsed(adapter: TypeAdapter[T], body: bytes) -> T:
+def _parsed[T](adapter: TypeAdapter[T], body: bytes) -> T:
     try:
         return adapter.validate_json(body)
     except ValidationError as error:
