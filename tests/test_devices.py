@@ -4,6 +4,7 @@ python -m pytest --noconftest tests/test_devices.py
 """
 
 import copy
+import sys
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_map_only
 
+from benchmarks import agreement, check_host
 from benchmarks.agreement import LIMITS, differences
 from supervqa import training
 from supervqa.hardware import best_device
@@ -33,7 +35,7 @@ from tests.tiny_data import (
     trained,
     with_features,
 )
-from tests.variants import VARIANTS, variant_of
+from tests.variants import MODELS, VARIANTS, variant_of
 
 needs_gpu = pytest.mark.skipif(best_device().type != "cuda", reason="needs a GPU")
 GPU = pytest.param("cuda", marks=needs_gpu)
@@ -114,6 +116,25 @@ def test_a_resumed_run_replays_the_same_steps(tmp_path):
     with pytest.raises(InterruptedError):
         trained(settings, data, tmp_path, callbacks=[Crash()])
     torch.testing.assert_close(trained(settings, data, tmp_path).state_dict(), whole.state_dict())
+
+
+@pytest.mark.parametrize("name", MODELS, ids="-".join)
+def test_bf16_is_near_fp32_on_any_cpu(name, tmp_path):
+    assert differences(*variant_of(*name, "dropout=0", tmp_path), CPU)["bf16"] < LIMITS["bf16"]
+
+
+def test_the_check_of_a_host_passes_and_notices_a_wrong_gradient(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["check_host", "step"])
+    for scale, verdict in ((1, "None failed"), (1.01, f"{len(MODELS)} failed")):
+
+        def scaled(model, settings, loader, scale=scale):
+            return lambda step: scale * loss_of(model, settings, step)
+
+        monkeypatch.setattr(agreement, "fastest_loss", scaled)
+        monkeypatch.setattr(check_host, "best_device", lambda: CPU)
+        with pytest.raises(SystemExit) as ended:
+            check_host.main()
+        assert (ended.value.code, verdict in capsys.readouterr().out) == (scale != 1, True)
 
 
 @contextmanager

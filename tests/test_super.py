@@ -4,13 +4,17 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn import functional as F
 
 from supervqa.batch import Batch, Evidence
+from supervqa.examples import Examples, Targets
+from supervqa.models import untrained
 from supervqa.network import NEVER
 from supervqa.presets import ABLATIONS, PRESETS
-from supervqa.settings import ModelSettings, Shapes
+from supervqa.settings import ModelSettings, Settings, Shapes
 from supervqa.super.network import Super
 from tests.literal_super import literal_logits
+from tests.tiny_data import tiny_data
 
 E, N, L, K = 16, 5, 4, 3
 A, C = 7, 4
@@ -193,3 +197,52 @@ def test_the_paper_preset_has_the_papers_sizes():
     assert (sizes.regions, sizes.words, sizes.paths) == (36, 15, 10)
     assert (sizes.width, sizes.iterations, sizes.answer_head) == (512, 8, "classifier")
     assert (training.batch_size, training.loss, training.weight_decay) == (64, "binary", 0)
+
+
+@pytest.mark.parametrize(("width", "text_width"), [(96, 64), (64, 96)])
+def test_from_text_an_untrained_model_names_what_it_sees(width, text_width):
+    """Chance is 1 in 50. All texts share a direction, as those of real text models do."""
+    torch.manual_seed(0)
+    vectors = F.normalize(torch.randn(52, text_width) + 0.5, dim=1)
+    rows = torch.arange(50)
+    examples = Examples(
+        texts=[""] * 52,
+        vectors_TE=vectors,
+        path_vectors_VW=vectors,
+        labels_RN=1 + rows[:, None],
+        descriptors_RNG=torch.zeros(50, 1, 2),
+        picture_Q=rows,
+        question_Q=torch.full((50,), 51),
+        words_QL=torch.full((50, 1), 51),
+        paths_QK=torch.zeros(50, 1, dtype=torch.long),
+    )
+    targets = Targets(
+        answers_AE=vectors[1:51],
+        frequent_answers=50,
+        slot_QS=rows[:, None],
+        score_QS=torch.ones(50, 1),
+    )
+
+    def named(start):
+        sizes = PRESETS["paper"].changed([f"width={width}", f"start={start}"])
+        model = untrained(sizes, examples, targets).eval()
+        return (model(examples.batch(rows)).argmax(1) == rows).sum()
+
+    assert named("random") <= 5 < 45 <= named("text")
+
+
+def test_the_answers_bias_starts_at_their_frequency():
+    examples, targets = tiny_data()
+    model = untrained(PRESETS["paper"].changed(["width=16"]), examples, targets)
+    shares = [(targets.slot_QS == slot).float().mean().item() for slot in range(4)]
+    assert model.head.classify.bias.sigmoid().tolist() == pytest.approx(shares, abs=0.01)
+
+
+def test_settings_of_format_1_keep_their_meaning():
+    for preset, expected in {"default": (64, 7), "paper": (7, 7)}.items():
+        stored = PRESETS[preset].changed(["paths=7"]).to_json()
+        for newer in ("module_paths", "start", "answer_bias", "question_residual"):
+            del stored["model"][newer]
+        sizes = Settings.from_json(stored).model
+        assert (sizes.paths, sizes.attended_paths) == expected
+        assert (sizes.start, sizes.answer_bias, sizes.question_residual) == ("random", False, False)

@@ -65,7 +65,8 @@ class GroundedMachine(StateMachine):
         found_BL2 = scatter(nodes_SL2, graph_S, dim_size=B, reduce="max")
         linked_BL = scatter(edges_JL, scenes.graph_J, dim_size=B, reduce="max")
         inputs = self.dropout(words_BLD), 2 * found_BL2, 2 * linked_BL[..., None]
-        states_BLD, ends_BD = self.encoder(torch.cat(inputs, -1), real_BL)
+        # Cast here: if autocast does it, the LSTM picks a kernel that not every CPU has.
+        states_BLD, ends_BD = self.encoder(torch.cat(inputs, -1).to(words_BLD.dtype), real_BL)
         context_BLD = self.in_context(states_BLD) + words_BLD
         question_BD = self.question(ends_BD)
 
