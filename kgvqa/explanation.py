@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ingest.datasets.records import Question
+from ingest.detections import Detections
 from kg.errors import KgvqaError
 from kg.files import replace_text
 from kgvqa import catalogue, page
@@ -95,14 +96,20 @@ def explain_question(
             shown["routes"] = {"modules": sizes.modules, "gates": answer.gates}
     report = row_of(task, question, given) | answer.to_json() | {"splits": question.splits}
     photos = task.reader.image_files(catalogue.folders_of(workspace, task.name), [question.image])
-    photo = page.preview(photos[question.image]) if photos else None
     seen = dataset.pictures[question.image].detections
-    if photo and seen.width and seen.height:
-        # Supplied boxes may be from a larger copy of the photo.
-        photo |= {"width": seen.width, "height": seen.height}
+    photo = _preview(photos[question.image], seen) if photos else None
     expected = question.answers and f"Expected: {', '.join(dict.fromkeys(question.answers))}."
     shown |= {"question": question.text, "result": report, "photo": photo}
     return _written(report, shown | {"expected": expected or None}, file)
+
+
+def _preview(file: Path, seen: Detections) -> dict[str, Any]:
+    """Supplied boxes may be from a larger copy. If its size is not known, none can be drawn."""
+    photo = page.preview(file)
+    if seen.width and seen.height:
+        return photo | {"width": seen.width, "height": seen.height}
+    fits = all(x <= photo["width"] + 1 and y <= photo["height"] + 1 for *_, x, y in seen.boxes)
+    return photo if fits else photo | {"width": None, "height": None}
 
 
 def _by_evidence(

@@ -25,6 +25,7 @@ from tests.support import (
     write_dump,
     write_fvqa,
     write_gqa,
+    write_lines,
     write_okvqa,
 )
 
@@ -236,3 +237,21 @@ def test_the_errors_of_a_score_can_be_browsed(visit, home, tmp_path):
     page.get_by_label("With the text").fill("290")
     expect(rows).to_contain_text(["Expected: dog ×10"])
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize(
+    ("size", "drawn"), [({"width": 902, "height": 600}, ["50%"]), ({}, [])], ids=["known", "not"]
+)
+def test_boxes_from_a_larger_copy_are_scaled_or_left_out(visit, tmp_path, size, drawn):
+    folder, name = write_okvqa(tmp_path / "okvqa"), "COCO_val2014_000000000024.jpg"
+    (folder / "val2014").mkdir()
+    shutil.copy(CAT_PHOTO, folder / "val2014" / name)
+    cat = {"image": name, "objects": [{"label": "cat", "box": [451, 0, 902, 600]}], **size}
+    write_lines(folder / "detections.jsonl", [cat])
+    ingest("okvqa", folder, "--available-only")
+
+    page = visit(Path(package.explain("okvqa", 240, output=tmp_path / "a.html")["file"]).as_uri())
+
+    expect(page.locator("#note")).to_contain_text("Expected: cat.")
+    assert page.locator(".box").evaluate_all("all => all.map(e => e.style.left)") == drawn
+    expect(page.locator("#tags li")).to_have_count(1 - len(drawn))

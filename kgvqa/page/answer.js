@@ -22,11 +22,13 @@ function showPhoto(photo, objects, cited = new Set()) {
   byId("frame").classList.remove("lit");
   const boxed = new Set();
   const unboxed = [];
+  const listed = new Set();
   marks = [];
   for (const { label, score, box, concepts = [] } of objects) {
     const isCited = concepts.some((concept) => cited.has(concept));
     if (!isCited && score !== null && score < 0.5) continue;
-    const isBoxed = box && photo;
+    const isBoxed = box && photo?.width;
+    if (!isBoxed && listed.has(label)) continue;
     const element = isBoxed ? html("div", { class: "box" }, html("span", {}, label)) : html("li", {}, label);
     if (isBoxed) {
       const [left, top, right, bottom] = box.map((at, n) => (100 * at) / (n % 2 ? photo.height : photo.width));
@@ -35,6 +37,7 @@ function showPhoto(photo, objects, cited = new Set()) {
       concepts.forEach((concept) => boxed.add(concept));
     } else {
       unboxed.push(...concepts);
+      listed.add(label);
     }
     element.classList.toggle("cited", isCited);
     element.addEventListener("pointerenter", () => light(concepts[0]));
