@@ -9,6 +9,7 @@ from kg.errors import KgvqaError
 from kgvqa import listings
 from kgvqa.runs import model_folders
 from kgvqa.workspace import Workspace
+from supervqa.settings import Settings
 
 Row = dict[str, Any]
 
@@ -47,9 +48,9 @@ def _described(workspace: Workspace, name: str, known: dict[str, Row]) -> Row:
         row = known.get(name) or _from_folder(folders[0])
         files = (each / "curves.json" for each in folders)
         curves = [json.loads(path.read_bytes()) for path in files if path.exists()]
-    except (OSError, ValueError, KeyError) as error:
+        settings = Settings.from_json(row["settings"]).flat()
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise KgvqaError(f"{name} is not a finished run ({error}). Name another.") from error
-    settings = row["settings"]["model"] | row["settings"]["training"]
     about = {key: row[key] for key in ("dataset", "model", "folds", "scores", "accuracy")}
     return {"name": name, **about, "settings": settings, "curves": curves}
 

@@ -16,7 +16,7 @@ from kgvqa import Workspace
 from supervqa.course import Course
 from supervqa.run import Run
 from tests.releases.record import FACTS, PATHS, RUNS, restore, write_album
-from tests.support import CUP_PHOTO, error_of, ingest, kgvqa, read_only
+from tests.support import CUP_PHOTO, error_of, ingest, kgvqa, output_of, read_only
 
 ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))
 
@@ -89,6 +89,10 @@ def test_its_runs_answer_and_can_be_fine_tuned(expected):
     assert kgvqa(*asked, "--run", runs["nsm"])["traversal"]
     tuned = kgvqa("train", "--dataset", "album", "--init", runs["pixels"], "--set=epochs=1")
     assert tuned["accuracy"] == 100
+    compared = kgvqa("runs", runs["pixels"], tuned["run"])
+    assert compared["paired"]["questions"] == tuned["questions"]
+    assert "paths" not in compared["differing"]
+    assert "epochs=1" in output_of("runs")
 
 
 @pytest.mark.parametrize("name", ["super", "nsm"])
