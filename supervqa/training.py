@@ -70,7 +70,8 @@ def loss_of(model: Network, settings: TrainingSettings, step: Step) -> Tensor:
     return (misfits_XBL.sum((0, 2)) * step.weights_B).sum()
 
 
-def fastest_loss(model: Network, settings: TrainingSettings, loader: Loader) -> Loss:
+def replayed_loss(model: Network, settings: TrainingSettings, loader: Loader) -> Loss:
+    """As CUDA graphs, if the device and the model allow it."""
     loss = partial(loss_of, model, settings)
     if loader.device.type != "cuda" or not model.HAS_STATIC_STEP:
         return loss
@@ -185,8 +186,10 @@ def fit(
     resident = fits(examples, device)
     loader = Loader(examples, targets, settings.batch_size, device, team, workers, resident)
     selection = Selection(model, settings, judge)
+    loss: Loss = partial(loss_of, model, settings)
     if execution.compile:
         model.compile_core()
+        loss = replayed_loss(model, settings, loader)
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -206,7 +209,7 @@ def fit(
         )
         try:
             trainer.fit(
-                _Learner(model, fastest_loss(model, settings, loader), settings, loader, selection),
+                _Learner(model, loss, settings, loader, selection),
                 loader,
                 ckpt_path=checkpoint if checkpoint.exists() else None,
                 weights_only=True,

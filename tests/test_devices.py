@@ -7,6 +7,7 @@ import copy
 import sys
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 import lightning
 import pytest
@@ -105,17 +106,19 @@ def test_a_gpu_computes_what_the_cpu_does(name, tmp_path):
 
 
 @needs_gpu
-def test_a_resumed_run_replays_the_same_steps(tmp_path):
+@pytest.mark.parametrize("compile", [False, True])
+def test_a_resumed_run_takes_the_same_steps(tmp_path, compile):
     class Crash(lightning.Callback):
         def on_train_batch_end(self, trainer, *rest):
             if trainer.global_step == 9:
                 raise InterruptedError
 
     data, settings = tiny_data(), PRESETS["paper"].changed([*SMALL, "dropout=0.2"])
-    whole = trained(settings, data, tmp_path / "whole")
+    train = partial(trained, settings, data, execution=Execution(compile=compile))
+    whole = train(tmp_path / "whole")
     with pytest.raises(InterruptedError):
-        trained(settings, data, tmp_path, callbacks=[Crash()])
-    torch.testing.assert_close(trained(settings, data, tmp_path).state_dict(), whole.state_dict())
+        train(tmp_path, callbacks=[Crash()])
+    torch.testing.assert_close(train(tmp_path).state_dict(), whole.state_dict())
 
 
 @pytest.mark.parametrize("name", MODELS, ids="-".join)
@@ -125,12 +128,12 @@ def test_bf16_is_near_fp32_on_any_cpu(name, tmp_path):
 
 def test_the_check_of_a_host_passes_and_notices_a_wrong_gradient(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["check_host", "step"])
-    for scale, verdict in ((1, "None failed"), (1.01, f"{len(MODELS)} failed")):
+    for scale, verdict in ((1, "None failed"), (1.5, f"{len(MODELS)} failed")):
 
-        def scaled(model, settings, loader, scale=scale):
-            return lambda step: scale * loss_of(model, settings, step)
+        def wrong_in_bf16(*arguments, scale=scale):
+            return loss_of(*arguments) * (scale if torch.is_autocast_enabled("cpu") else 1)
 
-        monkeypatch.setattr(agreement, "fastest_loss", scaled)
+        monkeypatch.setattr(agreement, "loss_of", wrong_in_bf16)
         monkeypatch.setattr(check_host, "best_device", lambda: CPU)
         with pytest.raises(SystemExit) as ended:
             check_host.main()
