@@ -26,6 +26,9 @@ def detected(name, *options):
 GRAPH = f"kgvqa ingest conceptnet {SAMPLE}"
 FULL_DUMP = f"benchmarks.generate_dump {SAMPLE} {{out}}/full.csv.gz"
 DUMPS = SAMPLE, "{out}/full.csv.gz"
+NARROW_PAPER = (
+    "--dataset fvqa --preset paper --set width=128 --set heads=4 --set learning_rate=0.0006"
+)
 OKVQA_RUN = [GRAPH, detected("okvqa"), "run=kgvqa train --dataset okvqa"]
 
 # Each line is a module to run. "NAME=" keeps the run or the folder that it reports.
@@ -48,6 +51,7 @@ BENCHMARKS = {
         detected("okvqa"),
         "kgvqa train --dataset fvqa --preset paper",
         "kgvqa train --dataset okvqa --preset paper",
+        f"kgvqa ablate no-knowledge-module {NARROW_PAPER} --seeds 3",
         "kgvqa ablate no-super paths=0,epochs=12,reader_share=0.5 --dataset fvqa --seeds 3",
         "kgvqa ablate no-super paths=0,reader_share=1.5 --dataset okvqa --seeds 2",
     ],

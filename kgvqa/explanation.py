@@ -10,25 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ingest.datasets.records import Question
-from ingest.detections import Detections
 from kg.errors import KgvqaError
 from kg.files import replace_text
 from kgvqa import catalogue, page
-from kgvqa.answering import RUNNERS_UP, Answer
 from kgvqa.console import say
-from kgvqa.dataset import Dataset
-from kgvqa.details import row_of
 from kgvqa.engine import Engine
 from kgvqa.queries import Request
-from kgvqa.runs import trained_splits
-from kgvqa.sight import Sight
-from kgvqa.tasks import Task, task_named
+from kgvqa.tasks import task_named
 from kgvqa.workspace import Workspace
 from retrieval.cache import digest
-from supervqa.settings import AnyModelSettings, MachineSettings, ModelSettings
+from supervqa.settings import MachineSettings, ModelSettings
 
 if TYPE_CHECKING:
-    from supervqa.own import OwnModule
     from supervqa.run import Run
 
 MAPPED_QUESTIONS = 400
@@ -64,92 +57,10 @@ def explain(
                 if not request:
                     raise
                 say(f"The page has no map of routes. {error}")
-    return _written(report, shown, file)
+    return written(report, shown, file)
 
 
-def explain_question(
-    workspace: Workspace,
-    task: Task,
-    key: str,
-    run: str | None,
-    model: str | OwnModule | None,
-    citations: int,
-    file: Path | None,
-) -> dict[str, Any]:
-    """One question of a data set, answered by the run as `eval` does, or by evidence alone."""
-    dataset = catalogue.load_dataset(workspace, task.name)
-    if dataset is None:
-        raise KgvqaError(f"There is no {task.name} here. Run `kgvqa ingest dataset {task.name}`.")
-    known = {str(q.id): q for q in dataset.questions if q.image in dataset.pictures}
-    if (question := known.get(key.strip())) is None:
-        raise KgvqaError(
-            f"{task.name} has no question {key!r} with a picture. Give a question_id from "
-            f"`kgvqa eval --details`, such as {next(iter(known))}."
-        )
-    shown: dict[str, Any] = {}
-    if run is None:
-        answer = _by_evidence(workspace, dataset, question, citations)
-        given = answer.answer
-    else:
-        answer, given, sizes = _by_run(workspace, task, dataset, question, run, model, citations)
-        if answer.gates and isinstance(sizes, ModelSettings):
-            shown["routes"] = {"modules": sizes.modules, "gates": answer.gates}
-    report = row_of(task, question, given) | answer.to_json() | {"splits": question.splits}
-    photos = task.reader.image_files(catalogue.folders_of(workspace, task.name), [question.image])
-    seen = dataset.pictures[question.image].detections
-    photo = _preview(photos[question.image], seen) if photos else None
-    expected = question.answers and f"Expected: {', '.join(dict.fromkeys(question.answers))}."
-    shown |= {"question": question.text, "result": report, "photo": photo}
-    return _written(report, shown | {"expected": expected or None}, file)
-
-
-def _preview(file: Path, seen: Detections) -> dict[str, Any]:
-    """Supplied boxes may be from a larger copy. If its size is not known, none can be drawn."""
-    photo = page.preview(file)
-    if seen.width and seen.height:
-        return photo | {"width": seen.width, "height": seen.height}
-    fits = all(x <= photo["width"] + 1 and y <= photo["height"] + 1 for *_, x, y in seen.boxes)
-    return photo if fits else photo | {"width": None, "height": None}
-
-
-def _by_evidence(
-    workspace: Workspace, dataset: Dataset, question: Question, citations: int
-) -> Answer:
-    picture, tagger = (
-        dataset.pictures[question.image],
-        Sight(workspace.graph_store).tagger_for(dataset),
-    )
-    with Engine(workspace, cache_texts=True) as engine:
-        asked = question.text, tagger.tagged(picture) if tagger else picture
-        return engine._ask_about([asked], [citations])[0]
-
-
-def _by_run(
-    workspace: Workspace,
-    task: Task,
-    dataset: Dataset,
-    question: Question,
-    name: str,
-    model: str | OwnModule | None,
-    citations: int,
-) -> tuple[Answer, str, AnyModelSettings]:
-    """Also the answer as the benchmark spells it. Of several folds, one that tests the question."""
-    from kgvqa.evaluation import runs_of
-    from kgvqa.plans import Plan
-    from kgvqa.prepared import prepared_for_run
-
-    own = Plan(dataset=task.name, model=model).own if model else None
-    _, runs = runs_of(workspace, task, name, None, own)
-    run = max(runs, key=lambda each: task.test_split(each.origin["fold"]) in question.splits)
-    if not set(trained_splits(run.origin, task.name)).isdisjoint(question.splits):
-        say("This question is in the split that the run was trained on.")
-    prepared = prepared_for_run(workspace, dataset, run)
-    predictions = run.predict(prepared.examples([question], run.vocabulary), 1 + RUNNERS_UP)
-    [answer] = prepared.explained([question], predictions, citations)
-    return answer, predictions[0].answers[0].text, run.settings.model
-
-
-def _written(report: dict[str, Any], shown: dict[str, Any], file: Path | None) -> dict[str, Any]:
+def written(report: dict[str, Any], shown: dict[str, Any], file: Path | None) -> dict[str, Any]:
     names = (Path(f"explanation{f'-{n}' if n > 1 else ''}.html") for n in count(1))
     file = file or next(name for name in names if not name.exists())
     replace_text(file, page.document(shown))

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from kg.errors import KgvqaError
-from kgvqa import comparison, evaluation, explanation, removal, results_files, training
+from kgvqa import comparison, evaluation, removal, results_files, training
 from kgvqa.dataset_questions import DatasetQuestion, questions
 from kgvqa.plans import Plan
+from kgvqa.question_explanation import explain_question
 from kgvqa.tasks import task_named
 from kgvqa.workspace import Workspace
 from supervqa.batch import Batch
@@ -112,7 +113,7 @@ def explain(
     workspace, file = workspace or Workspace.from_environment(), Path(output) if output else None
     with _one_kind_of_error():
         asked = task_named(dataset), str(id), _text(run), model
-        return explanation.explain_question(workspace, *asked, k, file)
+        return explain_question(workspace, *asked, k, file)
 
 
 def compare(*runs: str | Path, workspace: Workspace | None = None) -> dict[str, Any]:

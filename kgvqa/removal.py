@@ -55,7 +55,7 @@ def remove_dataset(workspace: Workspace, name: str) -> dict[str, Any]:
 def _run_folder(workspace: Workspace, run: str | Path) -> Path:
     given = Path(run)
     folder = workspace.runs / given.name
-    if len(given.parts) > 1 and given.parent.resolve() != workspace.runs.resolve():
+    if str(run) != given.name and given.parent.resolve() != workspace.runs.resolve():
         raise KgvqaError(
             f"{run} is not one of the runs in {workspace.runs}, so kgvqa leaves it alone. "
             "Give a name that `kgvqa runs` lists."

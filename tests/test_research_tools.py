@@ -241,7 +241,17 @@ def test_nothing_outside_the_workspace_is_removed(runs, workspace, tmp_path):
     outside = shutil.copytree(workspace.runs / runs[0], tmp_path / runs[0])
     (workspace.runs / "link").symlink_to(outside)
     before = sorted(outside.rglob("*"))
-    for name in (outside, f"../../{runs[0]}", "..", ".", "", ".locks", f"{runs[0]}/curves", "*"):
+    for name in (
+        outside,
+        f"./{runs[0]}",
+        f"../../{runs[0]}",
+        "..",
+        ".",
+        "",
+        ".locks",
+        f"{runs[0]}/curves",
+        "*",
+    ):
         assert "`kgvqa runs` lists" in error_of("remove", "run", name)
     package.remove_run("link")
     package.remove_run(runs[0])

@@ -193,10 +193,11 @@ def explain(
     from kgvqa import explanation
 
     if dataset and key is not None:
+        from kgvqa.question_explanation import explain_question
         from kgvqa.tasks import task_named
 
         task = task_named(dataset)
-        result = explanation.explain_question(workspace, task, key, run, model, count, file)
+        result = explain_question(workspace, task, key, run, model, count, file)
     else:
         result = explanation.explain(workspace, request, run, count, file)
     output.show(result, views.explanation)
