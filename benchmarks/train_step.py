@@ -83,7 +83,8 @@ def step_seconds(settings, device, steps, execution):
 
 def step_figures(device, steps, compile, precision="auto"):
     torch.manual_seed(0)
-    settings = PRESETS["paper"].changed(["epochs=1", f"precision={precision}"])
+    # The baseline has no dropout.
+    settings = PRESETS["paper"].changed(["epochs=1", "dropout=0", f"precision={precision}"])
     command = [sys.executable, BASELINE, str(device), str(steps)]
     literal = json.loads(subprocess.check_output(command))["step_seconds"]
     figures = {

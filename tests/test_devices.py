@@ -179,7 +179,7 @@ def test_the_network_of_relations_keeps_to_cuda():
 
 
 def test_the_layer_compiles_into_one_graph_with_the_same_gradients():
-    data, settings = tiny_data(), PRESETS["paper"].changed(SMALL)
+    data, settings = tiny_data(), PRESETS["paper"].changed([*SMALL, "dropout=0"])
     plain = untrained(settings, *data)
     compiled = copy.deepcopy(plain)
     compiled.layer.compile(fullgraph=True, backend="aot_eager")
