@@ -78,9 +78,9 @@ def report(result: Result) -> Group:
 
 
 def ablation(result: Result) -> Group:
-    titles = "Accuracy", "95% interval", "Deviation", "Change", "95% interval"
+    titles = "Accuracy", "95%", "Deviation", "Change", "95%"
     numbers = (Column(title, justify="right") for title in titles)
-    table = Table("Variant", *numbers, box=None)
+    table = Table(Column("Variant", overflow="fold"), *numbers, box=None, collapse_padding=True)
     for row in result["variants"]:
         deviation = "" if row["deviation"] is None else f"{row['deviation']:.2f}"
         own = f"{row['accuracy']:.2f}", _interval(row["interval"]), deviation
