@@ -104,6 +104,8 @@ def for_size(settings: Settings, preset: str, questions: int) -> Settings:
     elif training.schedule == "paper" and questions < _MANY_QUESTIONS:
         # The paper's rate suits VQA v2, where one epoch has more updates than twenty have here.
         training = replace(training, epochs=8, learning_rate=4e-4, schedule="cosine")
+        # It all but memorises so few questions, which makes it sure of wrong answers.
+        training = replace(training, calibrate=True)
     return replace(settings, training=training)
 
 
