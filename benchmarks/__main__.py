@@ -86,6 +86,8 @@ BENCHMARKS = {
         "run=kgvqa train --dataset gqa --model nsm",
         "kgvqa ablate no-traversal no-relations no-concepts --dataset gqa --model nsm --seeds 1",
         "kgvqa train --dataset gqa --model nsm --preset paper",
+        "kgvqa train --dataset gqa --model nsm --preset paper --set generated=150000"
+        " --set learning_rate=0.0005 --set epochs=5",
         "kgvqa train --dataset gqa --set calibrate=false",
         ingest("gqa", "--pixels --available-only"),
         "kgvqa eval --dataset gqa --run {run}",
