@@ -79,10 +79,10 @@ def pretrained(name, device, folder):
     return judged(error < LIMIT, f"{error:.0e}")
 
 
-def speed(compile, device, folder):
+def speed(way, device, folder):
     """A slow host is no fault, so this fails only by an error."""
-    figures = step_figures(device, 200 if device.type == "cuda" else 2, compile)
-    seconds, speedup = figures["compiled" if compile else "plain"].values()
+    figures = step_figures(device, 200 if device.type == "cuda" else 2, [way])
+    seconds, speedup = figures[way].values()
     return Row("ok", f"{1000 * seconds:.1f} ms, {speedup:.1f} times the literal equations' speed")
 
 
@@ -100,9 +100,9 @@ def checks(device):
         yield f"training: {model}{where}", partial(training, model, processes)
     for name in ("text model", "detector", "tagger's pictures", "tagger's words"):
         yield f"pretrained: {name}", partial(pretrained, name)
-    yield "speed: super paper", partial(speed, False)
+    yield "speed: super paper", partial(speed, "plain")
     if device.type == "cuda":
-        yield "speed: the same, --compile", partial(speed, True)
+        yield "speed: the same, --compile", partial(speed, "compiled")
 
 
 def outcome(check, device):

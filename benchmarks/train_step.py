@@ -81,7 +81,7 @@ def step_seconds(settings, device, steps, execution):
     return (stopwatch.times[1] - stopwatch.times[0]) / steps
 
 
-def step_figures(device, steps, compile, precision="auto"):
+def step_figures(device, steps, ways, precision="auto"):
     torch.manual_seed(0)
     # The baseline has no dropout.
     settings = PRESETS["paper"].changed(["epochs=1", "dropout=0", f"precision={precision}"])
@@ -92,7 +92,7 @@ def step_figures(device, steps, compile, precision="auto"):
         "precision": precision_of(settings.training, device),
         "baseline_step_seconds": literal,
     }
-    for name in ("plain", "compiled")[: 1 + compile]:
+    for name in ways:
         seconds = step_seconds(settings, device, steps, Execution(compile=name == "compiled"))
         figures[name] = {"step_seconds": seconds, "speedup": literal / seconds}
     return figures
@@ -110,7 +110,8 @@ def main():
     if device.type != options.device:
         sys.exit("There is no GPU here. Give cpu instead.")
     steps = options.steps or (200 if is_gpu else 10)
-    print(json.dumps(step_figures(device, steps, is_gpu or options.compile, options.precision)))
+    ways = ["plain", "compiled"] if is_gpu or options.compile else ["plain"]
+    print(json.dumps(step_figures(device, steps, ways, options.precision)))
 
 
 if __name__ == "__main__":

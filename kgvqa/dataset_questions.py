@@ -1,13 +1,14 @@
 """A data set's questions with their pictures, labels and ranked paths, for any outside model."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ingest.datasets.records import Question, QuestionId
 from kg.errors import KgvqaError
 from kgvqa import catalogue, model_names, pretrained, splits
+from kgvqa.cases import Investigator
 from kgvqa.dataset import Dataset
 from kgvqa.ingestion import require_dataset, require_graph
 from kgvqa.queries import MAX_PATHS
@@ -32,8 +33,8 @@ class DatasetQuestion(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         """`question_id`, `text` and `image` are the keys of LLaVA's question files."""
-        key, *_ = values = self._asdict()
-        return {"question_id": values.pop(key), **values, "image": self.image and str(self.image)}
+        values = self._asdict()
+        return {"question_id": values.pop("id"), **values, "image": self.image and str(self.image)}
 
 
 def questions(
@@ -76,22 +77,18 @@ def _each(
         seen = (tagger.tagged(picture) if tagger else picture).detections
         return Query(question.text, seen.confident_labels(), k)
 
-    def paths(queries: list[Query]) -> list[list[str]]:
-        if not k:
-            return [[] for _ in queries]
-        with closing(workspace.graph_store.open()) as graph:
-            found = Retriever(graph, text).top_paths(queries)
-            return [[path.text for path in each.paths[:k]] for each in found]
-
-    for part in chunks(asked, QUERIES_PER_SEARCH):
-        queries = list(map(query, part))
-        for question, own, found in zip(part, queries, paths(queries), strict=True):
-            yield DatasetQuestion(
-                id=question.id,
-                text=question.text,
-                image=files.get(question.image),
-                labels=list(own.labels),
-                paths=found,
-                choices=list(question.choices),
-                answers=list(question.written_answers) if with_answers else [],
-            )
+    with closing(workspace.graph_store.open()) if k else nullcontext() as graph:
+        retriever = Retriever(graph, text) if graph else None
+        for part in chunks(asked, QUERIES_PER_SEARCH):
+            queries = list(map(query, part))
+            found = Investigator(retriever).retrieve(queries)
+            for question, own, each in zip(part, queries, found, strict=True):
+                yield DatasetQuestion(
+                    id=question.id,
+                    text=question.text,
+                    image=files.get(question.image),
+                    labels=list(own.labels),
+                    paths=[path.text for path in each.paths],
+                    choices=list(question.choices),
+                    answers=list(question.written_answers) if with_answers else [],
+                )

@@ -1,6 +1,5 @@
 """A trained run's answers to a benchmark."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kg.errors import KgvqaError
-from kg.files import replace_text
 from kgvqa import leakage, splits
 from kgvqa.console import say
 from kgvqa.dataset import Dataset
@@ -17,11 +15,11 @@ from kgvqa.details import require_format, with_details
 from kgvqa.generalisation import unseen_by
 from kgvqa.ingestion import require_dataset
 from kgvqa.prepared import Prepared, prepared_for_run
+from kgvqa.results_files import save_results
 from kgvqa.runs import model_folders, trained_splits
 from kgvqa.scoring import Answered, Report, score
 from kgvqa.tasks import Task
 from kgvqa.workspace import Workspace
-from retrieval.cache import digest
 from supervqa.metrics import calibration_error
 from supervqa.own import OwnModule
 from supervqa.results import LAYOUTS
@@ -181,9 +179,7 @@ def _reported(
         | ({"fold": fold} if len(parts) > 1 else {})
         for fold, question, answer in firsts
     ]
-    path = workspace.predictions / f"{name}-{digest(results)[:8]}.json"
-    replace_text(path, json.dumps(results))
-    facts = facts | {"predictions": str(path)}
+    facts = facts | {"predictions": str(save_results(workspace, name, results))}
     confidences = [each for part in parts for each in part.confidences]
     if confidences and all(question.answers for _, question, _ in firsts):
         earned = [task.rule.score(answer, question.answers) for _, question, answer in firsts]

@@ -93,7 +93,8 @@ def evaluate(
             own = own_module(model) if model else None
             return evaluation.evaluate_runs(workspace, task, runs, _text(fold), split, own, file)
         if isinstance(predictions, Mapping):
-            predictions = results_files.written(workspace, task, predictions)
+            results = [{"question_id": str(k), "answer": str(a)} for k, a in predictions.items()]
+            predictions = results_files.save_results(workspace, task.name, results)
         return results_files.score_file(
             workspace, task, Path(predictions), _text(fold), split, file
         )

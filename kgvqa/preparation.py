@@ -135,7 +135,7 @@ class RegionTables(Tables[ModelSettings]):
             found = investigator.cases([(each.question, each.picture.detections) for each in asked])
             cases = [case.with_first_paths(self._sizes.paths) for case, _ in found]
             self.add_cases(asked, cases, weigh(cases, text))
-        elif count := self._sizes.paths:
+        elif count := self._sizes.attended_paths:
             queries = [Query(q, p.detections.confident_labels(), count) for q, p, _ in asked]
             self._add(asked, [each.paths for each in investigator.retrieve(queries)])
         else:

@@ -71,10 +71,8 @@ def score_file(
     return with_details(score(workspace, task, parts, facts), details, workspace, task, parts)
 
 
-def written(workspace: Workspace, task: Task, answers: Mapping[Any, str]) -> Path:
-    """A results file in the workspace, for answers by question id."""
-    results = [{"question_id": str(key), "answer": str(text)} for key, text in answers.items()]
-    path = workspace.predictions / f"{task.name}-{digest(results)[:8]}.json"
+def save_results(workspace: Workspace, name: str, results: Sequence[Mapping[str, Any]]) -> Path:
+    path = workspace.predictions / f"{name}-{digest(results)[:8]}.json"
     replace_text(path, json.dumps(results))
     return path
 

@@ -70,7 +70,8 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         top3.append(fmean(bests))
         figures = {"accuracy": _percent(firsts), "interval": interval(own)}
         by_part.append({"fold": part.fold, **figures, "questions": len(firsts)})
-    report: Report = {"accuracy": _percent(top1), "interval": interval(weighted), **data, **facts}
+    overall = interval(weighted) if len(parts) > 1 else by_part[0]["interval"]
+    report: Report = {"accuracy": _percent(top1), "interval": overall, **data, **facts}
     report["questions"] = len(rows)
     if task.metrics:
         report |= task.metrics(parts[0].questions, [answers[0] for answers in parts[0].answers])

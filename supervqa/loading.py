@@ -70,10 +70,6 @@ class Loader:
         for step in _ahead(self._step, shares, self._workers):
             yield step if self._home == self.device else moved(step, self.device)
 
-    def sample(self) -> Step:
-        rows_SB, weights_SB = moved(self._shares(), self._home)
-        return moved(self._step(rows_SB[0], weights_SB[0]), self.device)
-
     def _shares(self) -> tuple[Tensor, Tensor]:
         count, team = len(self._examples), self._team
         order_Q = torch.randperm(count, generator=torch.Generator().manual_seed(self.seed))

@@ -76,7 +76,7 @@ def replayed_loss(model: Network, settings: TrainingSettings, loader: Loader) ->
     if loader.device.type != "cuda" or not model.HAS_STATIC_STEP:
         return loss
     in_bf16 = precision_of(settings, loader.device) == "bf16"
-    return captured(model.to(loader.device).train(), loss, loader.sample(), in_bf16)
+    return captured(model.to(loader.device).train(), loss, next(iter(loader)), in_bf16)
 
 
 class _Learner(lightning.LightningModule):

@@ -20,22 +20,23 @@ def document(explanation: dict[str, Any] | None = None) -> str:
     """With an explanation it shows that. Without one it has the form, and calls the service."""
     scripts = ["routes.js", "explanation.js"] if explanation else ["form.js"]
     form = "" if explanation else _read("form.html")
-    return _filled("page.html", ["answer.js", "traversal.js", *scripts], explanation, form=form)
+    body = Template(_read("page.html")).substitute(form=form)
+    return _framed(body, ["answer.js", "traversal.js", *scripts], explanation)
 
 
 def errors(details: dict[str, Any]) -> str:
-    return _filled("errors.html", ["errors.js"], details)
+    return _framed(_read("errors.html"), ["errors.js"], details)
 
 
-def _filled(template: str, scripts: list[str], data: object, **parts: str) -> str:
+def _framed(body: str, scripts: list[str], data: object) -> str:
     script, style = "\n".join(map(_read, ["elements.js", *scripts])), _read("page.css")
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
         "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'"
     )
     text = json.dumps(data).replace("<", "\\u003c")
-    return Template(_read(template)).substitute(
-        parts, policy=policy, style=style, script=script, data=text
+    return Template(_read("frame.html")).substitute(
+        body=body, policy=policy, style=style, script=script, data=text
     )
 
 
