@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, field
 
@@ -47,12 +47,12 @@ class _Entry(Struct):
     fold: int | None = None
 
     # LLaVA's.
-    text: _Text | None = None
+    text: Any = None
     prompt: Raw = Raw()
     answer_id: Raw = Raw()
 
     # lmms-eval's.
-    image: _Text | None = None
+    image: Any = None
     doc: _Document | None = None
     submission: _Entry | None = None
     filtered_resps: list[_Text] | _Text | None = None
@@ -86,11 +86,11 @@ def _id_of(entry: _Entry) -> QuestionId | None:
 
 def _answer_of(entry: _Entry) -> _Text | None:
     """`text` is an answer only in LLaVA's answer files. Its question files have that key too."""
-    responses = entry.filtered_resps
+    responses, is_llavas = entry.filtered_resps, entry.prompt or entry.answer_id
     return _first(
         entry.submission.answer if entry.submission else None,
         *(responses if isinstance(responses, list) else [responses]),
-        entry.text if entry.prompt or entry.answer_id else None,
+        entry.text if is_llavas and isinstance(entry.text, _Text) else None,
         *(entry.answer, entry.prediction, *(each.answer for each in entry.candidates)),
     )
 

@@ -183,6 +183,9 @@ LOGS = {
         | {"submission": {"image": f"{key}.jpg", "answer": answer}}
     ),
     "plain": lambda key, answer, truth: {"question_id": key, "text": "Why?", "answer": answer},
+    "plain, with keys of its own": lambda key, answer, truth: (
+        {"question_id": key, "answer": answer, "image": {"id": 1}, "text": ["why"], "prompt": ""}
+    ),
 }
 
 
