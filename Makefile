@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := build/uv/bin/uv
 INSTALLED := .venv/.installed
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test test-all lint lock
 
 install: $(INSTALLED)
 
@@ -11,7 +12,10 @@ demo: $(INSTALLED)
 	$(BIN)/kgvqa demo
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch.utils._pytree import tree_map_only
 
-from supervqa.loading import Loader
-from supervqa.training import loss_of, replayed_loss
+from supervqa.train.loader import Loader
+from supervqa.train.loop import loss_of, replayed_loss
 
 LIMITS = {"logits": 1e-4, "fp32": 2e-3, "bf16": 0.1, "replayed": 0.1, "compiled": 0.1}
 """The logits of a prediction, and the gradient of a training step in each way of computing it."""

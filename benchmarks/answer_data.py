@@ -1,15 +1,19 @@
 """A data set of the workspace, as `ask` would be given it."""
 
 from ingest.detections import DetectedObject, Detections, Picture
-from kgvqa import model_names, pretrained
-from kgvqa.cases import Investigator
-from kgvqa.catalogue import load_dataset
-from kgvqa.workspace import Workspace
+from kgvqa.context.builder import ContextBuilder
+from kgvqa.context.samples import Sample
+from kgvqa.datasets.storage import load_dataset
+from kgvqa.pretrained import loading, model_names
+from kgvqa.vision.pipeline import ImagePipeline
+from kgvqa.workspace.layout import Workspace
 from retrieval.retriever import Retriever
 
 WORKSPACE = Workspace.from_environment()
-TEXT = pretrained.text_encoder(model_names.text_model())
-INVESTIGATOR = Investigator(Retriever(WORKSPACE.graph_store.open(), TEXT))
+TEXT = loading.text_encoder(model_names.text_model())
+BUILDER = ContextBuilder(
+    TEXT, Retriever(WORKSPACE.graph_store.open(), TEXT), ImagePipeline(WORKSPACE.graph_store).tagger
+)
 
 
 def labels_only(picture):
@@ -23,5 +27,5 @@ def questions_of(name, split):
     return [(question, dataset.pictures[question.image]) for question in dataset.available(split)]
 
 
-def cases_of(asked):
-    return [case for case, _ in INVESTIGATOR.cases([(q.text, p.detections) for q, p in asked])]
+def samples(asked):
+    return [Sample(question.text, picture, n) for n, (question, picture) in enumerate(asked)]

@@ -14,19 +14,19 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import answer_data
-from kgvqa.answering import EvidenceJudge, answer, cited
-from kgvqa.run_judge import RunJudge
-from kgvqa.sight import Sight
-from retrieval.evidence import weigh
+from kgvqa.answering.graph_answerer import GraphAnswerer
+from kgvqa.answering.pipeline import answer, cite
+from kgvqa.answering.run_answerer import RunAnswerer
+from kgvqa.inputs.spec import InputSpec
+from retrieval.evidence import evidence_for
 from supervqa.metrics import calibration_error, fvqa_score
 from supervqa.run import Run
 
 CITATIONS = 5
 
 
-def scores(asked, judge):
-    pairs = [(question.text, picture) for question, picture in asked]
-    answers = answer(pairs, [1] * len(asked), answer_data.INVESTIGATOR, answer_data.TEXT, judge)
+def scores(asked, answerer):
+    answers = answer(answerer, answer_data.samples(asked), [1] * len(asked))
     earned = [
         fvqa_score(a.answer or "", q.answers) for a, (q, _) in zip(answers, asked, strict=True)
     ]
@@ -40,21 +40,29 @@ def scores(asked, judge):
     }
 
 
-def faithfulness(asked, judge):
-    pictures, cases = [picture for _, picture in asked], answer_data.cases_of(asked)
+def faithfulness(asked, answerer):
+    contexts = answerer.propose(answerer.find_subjects(answer_data.samples(asked)))
 
-    def verdicts(removed):
+    def predictions(removed):
         left = [
-            case._replace(paths=[path for n, path in enumerate(case.paths) if n not in gone])
-            for case, gone in zip(cases, removed, strict=True)
+            each.findings._replace(paths=[x for x in each.findings.paths if x not in gone])
+            for each, gone in zip(contexts, removed, strict=True)
         ]
-        return judge(pictures, left, weigh(left, answer_data.TEXT))
+        evidence = evidence_for(left, answer_data.TEXT)
+        return answerer.score(
+            [
+                each._replace(
+                    retrieved=each.retrieved._replace(paths=own.paths), findings=own, evidence=x
+                )
+                for each, own, x in zip(contexts, left, evidence, strict=True)
+            ]
+        )
 
-    before = verdicts([()] * len(cases))
-    citations = [cited(each.support_P)[:CITATIONS] for each in before]
+    before = answerer.score(contexts)
+    citations = [cite(*pair, CITATIONS).paths for pair in zip(contexts, before, strict=True)]
     others = [
-        [n for n in range(len(c.paths)) if n not in x]
-        for c, x in zip(cases, citations, strict=True)
+        [path for path in each.findings.paths if path not in cited]
+        for each, cited in zip(contexts, citations, strict=True)
     ]
     pairs, chance = list(zip(citations, others, strict=True)), random.Random(0)
     removals = {
@@ -66,7 +74,7 @@ def faithfulness(asked, judge):
     for name, removed in removals.items():
         changes = [
             (old.guesses[0], dict(new.guesses), new.guesses[:1])
-            for old, new, citing in zip(before, verdicts(removed), citations, strict=True)
+            for old, new, citing in zip(before, predictions(removed), citations, strict=True)
             if citing
         ]
         figures[name] = {
@@ -81,15 +89,14 @@ def faithfulness(asked, judge):
 
 def main(run=None):
     asked = answer_data.questions_of("fvqa", "test0")
-    tagger = Sight(answer_data.WORKSPACE.graph_store).tagger
-    judge = EvidenceJudge(tagger)
+    answerer = GraphAnswerer(answer_data.BUILDER)
     if run:
         loaded = Run.load(Path(run))
-        judge = RunJudge(loaded, loaded.settings.model, answer_data.TEXT, None, tagger)
+        answerer = RunAnswerer(loaded, InputSpec.of(loaded), answer_data.BUILDER)
     figures = {
-        "detections": scores(asked, judge),
-        "labels": scores([(q, answer_data.labels_only(picture)) for q, picture in asked], judge),
-        "faithfulness": faithfulness(asked, judge),
+        "detections": scores(asked, answerer),
+        "labels": scores([(q, answer_data.labels_only(picture)) for q, picture in asked], answerer),
+        "faithfulness": faithfulness(asked, answerer),
     }
     print(json.dumps(figures))
 

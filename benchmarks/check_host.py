@@ -18,10 +18,10 @@ import torch
 
 from benchmarks.agreement import LIMITS, differences
 from benchmarks.train_step import step_figures
-from supervqa.course import Course, Exam, Lesson
+from supervqa.data.prepared import EvaluationSet, PreparedData, TrainingSet
 from supervqa.errors import SuperVqaError
 from supervqa.hardware import best_device, usable_gpus
-from supervqa.presets import MACHINE_PRESETS, PRESETS
+from supervqa.presets import NSM_PRESETS, PRESETS
 from tests.tiny_data import SMALL, VOCABULARY, tiny_data
 from tests.toy_graphs import toy_data
 from tests.variants import MODELS, variant_of
@@ -30,11 +30,11 @@ LEAST_ACCURACY = 95
 
 
 class Row(NamedTuple):
-    verdict: str
+    status: str
     measure: str
 
 
-def judged(passes, measure):
+def row_for(passes, measure):
     return Row("ok" if passes else "FAILED", measure)
 
 
@@ -42,7 +42,7 @@ def model_step(preset, kind, compile, device, folder):
     variant = variant_of(preset, kind, "dropout=0", folder, small=device.type == "cpu")
     found = differences(*variant, device, compile)
     measure = ", ".join(f"{way} {error:.0e}" for way, error in found.items())
-    return judged(all(error < LIMITS[way] for way, error in found.items()), measure)
+    return row_for(all(error < LIMITS[way] for way, error in found.items()), measure)
 
 
 def training(model, processes, device, folder):
@@ -50,16 +50,16 @@ def training(model, processes, device, folder):
     if device.type == "cuda" and len(usable_gpus()) < processes:
         return Row("skipped", "there is one GPU")
     if model == "nsm":
-        settings = MACHINE_PRESETS["default"].changed(["width=64", "learning_rate=0.002"])
+        settings = NSM_PRESETS["default"].changed(["width=64", "learning_rate=0.002"])
         vocabulary, examples, targets, *_ = toy_data(2000, seed=0, most_hops=0)
     else:
         settings = PRESETS["default"].changed([*SMALL, "epochs=20"])
         vocabulary, (examples, targets) = VOCABULARY, tiny_data()
-    marks = [{vocabulary.answers[slot].text: 1.0} for slot in targets.slot_QS[:, 0].tolist()]
-    Course(
-        settings=settings,
-        lesson=Lesson(vocabulary, examples, targets),
-        exam=Exam(examples, list(range(len(marks))), marks),
+    credits = [{vocabulary.answers[slot].text: 1.0} for slot in targets.slot_QS[:, 0].tolist()]
+    PreparedData(
+        config=settings,
+        training_set=TrainingSet(vocabulary, examples, targets),
+        evaluation_set=EvaluationSet(examples, list(range(len(credits))), credits),
         about={"name": "check", "key": "", "layout": "vqa", "facts": {}, "own_model": False},
     ).save(folder)
     command = sys.executable, "-m", "supervqa", folder, f"--devices={processes}"
@@ -67,7 +67,7 @@ def training(model, processes, device, folder):
     if done.returncode:
         return Row("FAILED", done.stderr.strip().rpartition("\n")[2])
     accuracy = json.loads(done.stdout)["accuracy"]
-    return judged(accuracy >= LEAST_ACCURACY, f"learns {accuracy:.0f}% of its questions")
+    return row_for(accuracy >= LEAST_ACCURACY, f"learns {accuracy:.0f}% of its questions")
 
 
 def pretrained(name, device, folder):
@@ -76,7 +76,7 @@ def pretrained(name, device, folder):
     from benchmarks.pretrained_agreement import LIMIT, difference
 
     error = difference(name)
-    return judged(error < LIMIT, f"{error:.0e}")
+    return row_for(error < LIMIT, f"{error:.0e}")
 
 
 def speed(way, device, folder):
@@ -131,8 +131,8 @@ def main():
     for name, check in checks(device):
         if name.partition(":")[0] in chosen:
             row = outcome(check, device)
-            failures += row.verdict == "FAILED"
-            print(f"{name:32}{row.verdict:9}{row.measure}", flush=True)
+            failures += row.status == "FAILED"
+            print(f"{name:32}{row.status:9}{row.measure}", flush=True)
     print(f"{failures or 'None'} failed, in {time.perf_counter() - start:.0f} s.")
     sys.exit(bool(failures))
 

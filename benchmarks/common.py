@@ -70,7 +70,7 @@ def baseline(name, dump, queries=BASELINES / "queries.jsonl"):
 
 def okvqa_requests(folder):
     from ingest.detections import read_detections
-    from kgvqa.tasks import TASKS
+    from kgvqa.datasets.tasks import TASKS
 
     questions = [q for q in TASKS["okvqa"].reader.questions([folder]) if "val" in q.splits]
     seen = dict(read_detections(folder / "detections.jsonl.gz", {q.image for q in questions}))

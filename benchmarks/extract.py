@@ -16,7 +16,8 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetection
 
 from ingest.photos import photos_in
-from kgvqa import model_names, vision
+from kgvqa.pretrained import model_names
+from kgvqa.vision import extraction
 
 SURE = 0.9
 
@@ -46,9 +47,9 @@ def main(folder, count="96"):
     labels, vectors = zip(*map(extract, photos), strict=True)
     theirs = time.perf_counter() - start
     with tempfile.TemporaryDirectory() as os.environ["KGVQA_CACHE"]:
-        vision.look_at([first])
+        extraction.extract([first])
         start = time.perf_counter()
-        pictures = vision.look_at(photos)
+        pictures = extraction.extract(photos)
         ours = time.perf_counter() - start
     kept = sum(
         len(sure & set(picture.detections.confident_labels()))

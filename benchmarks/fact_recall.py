@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from kgvqa import Engine
-from kgvqa.queries import MAX_PATHS, read_requests
+from kgvqa.requests import MAX_PATHS, read_requests
 
 
 def has(paths, fact):

@@ -12,7 +12,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks import answer_data
-from retrieval.evidence import CANDIDATE_CLUES, PATH_CLUES, weigh
+from retrieval.evidence import CANDIDATE_FEATURES, PATH_FEATURES
 from retrieval.untrained import may_answer
 from supervqa.metrics import normalise_vqa, singular
 
@@ -35,9 +35,13 @@ def main():
     fvqa = answer_data.questions_of("fvqa", "train0")
     asked = fvqa + [(question, answer_data.labels_only(picture)) for question, picture in fvqa]
     asked += answer_data.questions_of("okvqa", "train")[::6]
-    evidence = weigh(answer_data.cases_of(asked), answer_data.TEXT)
-    candidates, clues_QCX, ends_QP2, _, path_clues_QPY, _ = zip(*evidence, strict=True)
-    clues_QCX, ends_QP2, path_clues_QPY = map(padded, (clues_QCX, ends_QP2, path_clues_QPY))
+    builder = answer_data.BUILDER
+    contexts = builder.propose(builder.find_subjects(answer_data.samples(asked)))
+    evidence = [context.evidence for context in contexts]
+    candidates, features_QCX, ends_QP2, _, path_features_QPY, _ = zip(*evidence, strict=True)
+    features_QCX, ends_QP2, path_features_QPY = map(
+        padded, (features_QCX, ends_QP2, path_features_QPY)
+    )
     speaks = list(map(may_answer, evidence))
     supported = [
         np.isin(range(len(each.candidates)), each.ends_P2[ends])
@@ -47,17 +51,17 @@ def main():
     shares, rests = zip(*map(shares_of, (q for q, _ in asked), candidates, supported), strict=True)
     shares_QC = torch.cat([padded(shares), torch.tensor(rests)[:, None]], 1)
 
-    shapes = (len(CANDIDATE_CLUES),), (len(PATH_CLUES), 2), (2,), (1,)
+    shapes = (len(CANDIDATE_FEATURES),), (len(PATH_FEATURES), 2), (2,), (1,)
     weights = candidate, path, vote, none = [torch.zeros(s, requires_grad=True) for s in shapes]
     optimizer = torch.optim.LBFGS(weights, max_iter=250, line_search_fn="strong_wolfe")
 
     def loss():
         optimizer.zero_grad()
-        support_QP2 = (path_clues_QPY @ path + vote).clamp(max=30).exp() * speaks_QP2
+        support_QP2 = (path_features_QPY @ path + vote).clamp(max=30).exp() * speaks_QP2
         totals_QC = torch.zeros(real_QC.shape).scatter_add(
             1, ends_QP2.flatten(1), support_QP2.flatten(1)
         )
-        scores_QC = (clues_QCX @ candidate + totals_QC.log1p()).masked_fill(~real_QC, -1e4)
+        scores_QC = (features_QCX @ candidate + totals_QC.log1p()).masked_fill(~real_QC, -1e4)
         logits_QC = torch.cat([scores_QC, none.expand(len(asked), 1)], 1)
         total = torch.nn.functional.cross_entropy(logits_QC, shares_QC, reduction="sum")
         total = (total + DECAY * (candidate.square().sum() + path.square().sum())) / len(asked)
@@ -69,8 +73,8 @@ def main():
         each.detach().double().round(decimals=2).tolist() for each in weights
     )
     chosen = {
-        "candidate": dict(zip(CANDIDATE_CLUES, candidate, strict=True)),
-        "path": dict(zip(PATH_CLUES, path, strict=True)),
+        "candidate": dict(zip(CANDIDATE_FEATURES, candidate, strict=True)),
+        "path": dict(zip(PATH_FEATURES, path, strict=True)),
         "vote": vote,
         "none": none,
     }

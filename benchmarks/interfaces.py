@@ -62,7 +62,7 @@ def write_inputs(data, scale):
     from PIL import Image
 
     from ingest.detections import read_detections
-    from kgvqa.tasks import TASKS
+    from kgvqa.datasets.tasks import TASKS
 
     def write_lines(name, records):
         Path(name).write_text("".join(f"{json.dumps(record)}\n" for record in records))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 
-from supervqa.models import untrained
-from supervqa.presets import MACHINE_PRESETS
+from supervqa.models.factory import untrained
+from supervqa.presets import NSM_PRESETS
 from supervqa.run import Run
-from supervqa.training import fit
+from supervqa.train.loop import fit
 from tests.toy_graphs import toy_data
 
 SMALL = "width=64 steps=5 dropout=0 epochs=1 schedule=cosine learning_rate=0.0015 precision=fp32"
@@ -18,13 +18,13 @@ SMALL = "width=64 steps=5 dropout=0 epochs=1 schedule=cosine learning_rate=0.001
 
 def hop_scores(preset, updates, changes=(), device=None):
     """By number of hops: the percentage of right answers, and of right last nodes."""
-    settings = MACHINE_PRESETS[preset].changed([*SMALL.split(), *changes])
+    settings = NSM_PRESETS[preset].changed([*SMALL.split(), *changes])
     vocabulary, *data, _, _ = toy_data(updates * settings.training.batch_size, seed=0)
     model = untrained(settings, *data)
     with tempfile.TemporaryDirectory() as folder:
         fit(model, settings.training, *data, Path(folder), device=device)
     _, examples, targets, hops, ends = toy_data(2000, seed=1)
-    predictions = Run(model=model, settings=settings, vocabulary=vocabulary, origin={}).predict(
+    predictions = Run(model=model, config=settings, vocabulary=vocabulary, origin={}).predict(
         examples
     )
     given = torch.tensor([vocabulary.answers.index(each.answers[0]) for each in predictions])
@@ -38,7 +38,7 @@ def hop_scores(preset, updates, changes=(), device=None):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("presets", nargs="*", default=list(MACHINE_PRESETS))
+    parser.add_argument("presets", nargs="*", default=list(NSM_PRESETS))
     parser.add_argument("--updates", type=int, default=1500)
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     options = parser.parse_args()

@@ -14,17 +14,17 @@ from pathlib import Path
 import torch
 from torch.nn import functional as F
 
-from supervqa.course import Course
-from supervqa.loading import Loader
-from supervqa.models import untrained
+from supervqa.data.prepared import PreparedData
+from supervqa.models.factory import untrained
+from supervqa.train.loader import Loader
 from tests.dense_nsm import dense_logits
 
 
-def step_seconds(course, forward, steps):
-    settings, lesson = course.settings.changed(["dropout=0"]), course.lesson
-    model = untrained(settings, lesson.examples, lesson.targets)
+def step_seconds(data, forward, steps):
+    settings, training_set = data.config.changed(["dropout=0"]), data.training_set
+    model = untrained(settings, training_set.examples, training_set.targets)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-    loader = Loader(lesson.examples, lesson.targets, 64, torch.device("cpu"))
+    loader = Loader(training_set.examples, training_set.targets, 64, torch.device("cpu"))
     ends = []
     for step in islice(loader, steps + 1):
         optimizer.zero_grad()
@@ -39,9 +39,9 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("steps", nargs="?", type=int, default=7)
     options = parser.parse_args()
-    course = Course.load(options.folder)
-    sparse = step_seconds(course, lambda model, batch: model(batch), options.steps)
-    dense = step_seconds(course, lambda model, batch: dense_logits(model, batch)[0], options.steps)
+    data = PreparedData.load(options.folder)
+    sparse = step_seconds(data, lambda model, batch: model(batch), options.steps)
+    dense = step_seconds(data, lambda model, batch: dense_logits(model, batch)[0], options.steps)
     print(json.dumps({"step_seconds": sparse, "dense_seconds": dense, "speedup": dense / sparse}))
 
 

@@ -21,8 +21,8 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from benchmarks.common import report
 from kgvqa import Engine
-from kgvqa.tasks import TASKS
-from kgvqa.workspace import user_cache
+from kgvqa.datasets.tasks import TASKS
+from kgvqa.workspace.layout import user_cache
 from supervqa.hardware import best_device, best_dtype
 from supervqa.metrics import calibration_error, normalise_vqa, singular
 

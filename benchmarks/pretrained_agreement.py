@@ -11,7 +11,9 @@ from skimage import data
 
 from ingest.detections import DetectedObject, Detections
 from ingest.photos import Pixels
-from kgvqa import model_names, pretrained
+from kgvqa.pretrained import loading, model_names
+from kgvqa.vision.detector import load_detector
+from kgvqa.vision.embedder import load_image_embedder, load_text_embedder
 from supervqa import hardware
 
 LIMIT = 0.05
@@ -28,12 +30,12 @@ def _halves(rows):
 
 
 def _sentences():
-    return pretrained.text_encoder(model_names.text_model(), cache_texts=False).encode(TEXTS)
+    return loading.text_encoder(model_names.text_model(), cache_texts=False).encode(TEXTS)
 
 
 def _objects():
     """Each photo's largest score and the corners of all that it surely shows."""
-    found = pretrained.load_detector(model_names.detector()).detect(_photos())
+    found = load_detector(model_names.detector()).detect(_photos())
     sure = [[o for o in each.objects if o.score > 0.9] or each.objects[:1] for each in found]
     boxes = [np.array([o.box for o in objects]) for objects in sure]
     return [
@@ -45,12 +47,12 @@ def _objects():
 def _pictures():
     photos, box = _photos(), DetectedObject(label="cup", box=(20, 20, 200, 200))
     seen = [Detections(objects=[box], width=p.size[0], height=p.size[1]) for p in photos]
-    pictures = pretrained.load_picture_tower(model_names.tagger()).describe(photos, seen)
+    pictures = load_image_embedder(model_names.tagger()).describe(photos, seen)
     return _halves(each.features for each in pictures)
 
 
 def _words():
-    return _halves(pretrained.load_word_tower(model_names.tagger()).encode(TEXTS))
+    return _halves(load_text_embedder(model_names.tagger()).encode(TEXTS))
 
 
 OUTPUTS = {

@@ -63,10 +63,10 @@ def write_features(pipe, images):
 def load_an_epoch(folder, workers):
     import torch
 
-    from supervqa.course import Course
-    from supervqa.loading import Loader
+    from supervqa.data.prepared import PreparedData
+    from supervqa.train.loader import Loader
 
-    _, examples, targets, *_ = Course.load(folder).lesson
+    _, examples, targets, *_ = PreparedData.load(folder).training_set
     start = time.perf_counter()
     for _ in Loader(examples, targets, 64, torch.device("cpu"), workers=workers):
         pass

@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 from benchmarks import common
-from kgvqa import model_names
+from kgvqa.pretrained import model_names
 
 SINGLES, CLIENTS, LOAD_SECONDS, COLD_ROUNDS = 2000, 32, 60, 5
 LOAD_MODELS = f"""import spacy

@@ -15,13 +15,13 @@ from pathlib import Path
 import lightning
 import torch
 
-from supervqa.examples import Examples, Targets
-from supervqa.features import writing_store
+from supervqa.config import Execution
+from supervqa.data.examples import Examples, Targets
+from supervqa.data.feature_store import writing_store
 from supervqa.hardware import best_device
-from supervqa.models import untrained
+from supervqa.models.factory import untrained
 from supervqa.presets import PRESETS
-from supervqa.settings import Execution
-from supervqa.training import fit, precision_of
+from supervqa.train.loop import fit, precision_of
 
 REGION_WIDTH, TEXT_WIDTH, TEXTS, QUESTIONS_EACH = 2048, 384, 10_000, 5
 BASELINE = Path(__file__).parent / "baselines" / "super_literal.py"

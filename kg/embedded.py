@@ -27,9 +27,10 @@ from filelock import FileLock
 
 from kg.errors import NoGraphError, UnavailableError
 from kg.files import PARTIAL, is_read_only, locked, replace_text, staged
+from kg.info import GraphInfo
 from kg.paths import NOTES
 from kg.progress import Advance, Progress, unwatched
-from kg.store import Dialect, GraphInfo
+from kg.store import Dialect
 
 if TYPE_CHECKING:
     import ladybug

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from kg.info import GraphInfo
 from kg.paths import NOTES
-from kg.store import GraphInfo
 from kg.tables import RELATION_TYPE, GraphTables
 
 SCHEMA = pl.Schema(

@@ -28,6 +28,8 @@ NOTES = ("wording", "file", "source")
 
 
 class Edge(NamedTuple):
+    """Only a user's fact has a `file`, and may have a `wording` and a `source`."""
+
     head: str
     relation: str
     tail: str

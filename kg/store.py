@@ -1,8 +1,9 @@
 """What a graph database has to provide. Searching is built on this in `kg.search`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from kg.info import GraphInfo
 
 if TYPE_CHECKING:
     import polars as pl
@@ -10,18 +11,6 @@ if TYPE_CHECKING:
     from kg.own_facts import Change
     from kg.progress import Progress
     from kg.tables import GraphTables
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class GraphInfo:
-    version: str
-    """A digest of the edges: equal graphs have equal versions."""
-    source: str
-    concepts: int
-    edges: int
-    relations: dict[str, int]
-    files: dict[str, int] = field(default_factory=dict)
-    """The number of facts in each of the user's files."""
 
 
 class Dialect(NamedTuple):

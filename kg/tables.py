@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 
 import polars as pl
 
+from kg.info import GraphInfo
 from kg.relations import RELATION_NAMES, RELATION_TYPES
-from kg.store import GraphInfo
 
 RELATION_TYPE = pl.Enum(RELATION_TYPES)
 EDGE_ENDS = pl.Schema(

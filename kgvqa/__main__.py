@@ -11,7 +11,7 @@ from kgvqa.cli.main import main
 
 def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows has no arrows
+        sys.stdout.reconfigure(errors="replace")  # a pipe may not take a user's text
     statuses: list[int] = []
 
     # Registered first, so it runs last. Python would spend two more seconds taking torch apart.

@@ -1,13 +1,14 @@
 """The names that `kgvqa` exports."""
 
 from kg.errors import KgvqaError, UnavailableError
+from kg.info import GraphInfo
 from kg.neo4j.server import Neo4jServer
 from kg.paths import Edge, GraphPath
-from kg.store import GraphInfo
-from kgvqa.answering import Answer, Guess, Seen, Step
+from kgvqa.answering.answer import Answer, Guess, Step
+from kgvqa.context.samples import Seen
 from kgvqa.engine import Engine
-from kgvqa.queries import Request
-from kgvqa.workspace import Workspace
+from kgvqa.requests import Request
+from kgvqa.workspace.layout import Workspace
 from retrieval.knowledge import Knowledge
 from retrieval.retriever import Retrieved
 

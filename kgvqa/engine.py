@@ -6,28 +6,32 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from ingest.detections import Detections, Picture
+from ingest.detections import Detections
 from ingest.photos import PhotoError
 from kg.errors import GraphReplacedError, KgvqaError
-from kg.store import GraphInfo
-from kgvqa import model_names, pretrained, vision
-from kgvqa.answering import Answer, EvidenceJudge, Judge, answer
-from kgvqa.cases import Investigator
-from kgvqa.queries import MAX_PATHS, Request, checked
-from kgvqa.sight import Sight
-from kgvqa.workspace import Workspace
+from kg.info import GraphInfo
+from kgvqa.answering.answer import Answer
+from kgvqa.answering.graph_answerer import GraphAnswerer
+from kgvqa.answering.pipeline import Answerer, answer
+from kgvqa.context.builder import ContextBuilder
+from kgvqa.context.samples import Sample
+from kgvqa.errors import as_kgvqa_error
+from kgvqa.pretrained import loading, model_names
+from kgvqa.requests import MAX_PATHS, Request, checked
+from kgvqa.vision import extraction
+from kgvqa.vision.pipeline import ImagePipeline, requested_pictures
+from kgvqa.workspace.layout import Workspace
+from kgvqa.workspace.runs import model_folders
 from retrieval.cache import chunks
 from retrieval.knowledge import Knowledge
 from retrieval.retriever import QUERIES_PER_SEARCH, Query, Retrieved, Retriever
-from retrieval.text import TextEncoder
-from supervqa.errors import SuperVqaError
-from supervqa.settings import ModelSettings
 
 if TYPE_CHECKING:
-    from kgvqa.scenes.judge import MachineJudge
+    from kgvqa.inputs.spec import InputSpec
+    from supervqa.models.own import OwnModule
     from supervqa.run import Run
 
-_QUESTIONS_PER_VERDICT = 1024
+_QUESTIONS_AT_ONCE = 1024
 
 Image = Path | str | bytes
 Search = Callable[[Retriever, Sequence[Query]], Iterator[Retrieved]]
@@ -39,7 +43,8 @@ class Engine:
 
     The workspace is by default the one that the environment names. Models are loaded at the first
     call and kept. Threads may share an engine. `run`, a name or a folder, is what `ask` answers
-    with. With `cache_texts`, the vectors of questions and paths are kept on disk.
+    with, and `model` is its class if that is your own. With `cache_texts`, the vectors of questions
+    and paths are kept on disk.
     """
 
     def __init__(
@@ -47,20 +52,24 @@ class Engine:
         workspace: Workspace | None = None,
         *,
         run: str | Path | None = None,
+        model: str | OwnModule | None = None,
         cache_texts: bool = False,
     ) -> None:
         workspace = workspace or Workspace.from_environment()
         self._store = workspace.graph_store
-        self.run = None if run is None else _loaded(workspace, run)
-        text_model = _text_model_of(self.run) if self.run else model_names.text_model()
-        self._text = pretrained.text_encoder(text_model, cache_texts)
+        if model and run is None:
+            raise KgvqaError("--model names the class of a run. Give that run with --run.")
+        self.run: Run | None = None
+        self._spec: InputSpec | None = None
+        if run is not None:
+            self.run, self._spec = _loaded(workspace, run, model)
+        text_model = self._spec.text_model if self._spec else model_names.text_model()
+        self._text = loading.text_encoder(text_model, cache_texts)
         self._retriever: Retriever | None = None
-        self._sight = Sight(self._store)
-        self._judge: Judge | None = None
-        self._machine = _machine_of(self.run, self._text)
-        self._graphless = Investigator(None)
+        self.images = ImagePipeline(self._store)
+        self._answerer: Answerer | None = None
         self._keeps_warm = False
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -123,7 +132,7 @@ class Engine:
 
     def encode(self, found: Sequence[Retrieved], k: int) -> Knowledge:
         """The tensors of the first `k` paths of each result."""
-        with self._turn:
+        with self._lock:
             encode = partial(self._text.encode, description="Encoding paths")
             return Knowledge.of([each._replace(paths=each.paths[:k]) for each in found], k, encode)
 
@@ -141,16 +150,31 @@ class Engine:
 
     def ask_batch(self, requests: Requests, *, k: int = 5) -> Iterator[Answer]:
         """One answer for each request, in order."""
-        for part in chunks(_checked_all(requests, k), _QUESTIONS_PER_VERDICT):
+        for part in chunks(_checked_all(requests, k), _QUESTIONS_AT_ONCE):
             if self._needs_graph:
                 self._require_graph()
-            pictures = self._sight.pictures(part, tagged=self._machine is None)
-            asked = zip((each.question for each in part), pictures, strict=True)
-            yield from self._ask_about(list(asked), [each.k or k for each in part])
+            samples = [
+                Sample(each.question, picture, each.image or tuple(each.labels or ()), each.image)
+                for each, picture in zip(part, requested_pictures(part), strict=True)
+            ]
+            yield from self.ask_samples(samples, [each.k or k for each in part])
+
+    def ask_samples(self, samples: Sequence[Sample], citations: Sequence[int]) -> list[Answer]:
+        """For pictures that have been looked at already, such as a data set's."""
+
+        def answers(retriever: Retriever | None) -> list[Answer]:
+            self._answerer = self._answerer or self._new_answerer(retriever)
+            with as_kgvqa_error():
+                return answer(self._answerer, samples, citations)
+
+        if self._needs_graph:
+            return self._on_newest(answers)
+        with self._lock:
+            return answers(None)
 
     def look(self, image: Image) -> Detections:
         """A photo's size, its objects with their boxes, and its tags."""
-        [picture] = self._sight.seen([image if isinstance(image, bytes) else Path(image)])
+        [picture] = self.images.tagged([image if isinstance(image, bytes) else Path(image)])
         return picture.detections
 
     def unreadable(self, requests: Requests) -> dict[int, str]:
@@ -160,7 +184,7 @@ class Engine:
         }
         if photos and self._needs_graph:
             self._require_graph()
-        seen = zip(photos, vision.look_at(list(photos.values())) if photos else (), strict=True)
+        seen = zip(photos, extraction.extract(list(photos.values())) if photos else (), strict=True)
         return {number: str(each) for number, each in seen if isinstance(each, PhotoError)}
 
     def warm_up(self) -> None:
@@ -168,21 +192,28 @@ class Engine:
         self._keeps_warm = True
         if self.health():
             self._on_newest(Retriever.warm_up)
-            if not (self.run and self.run.origin["inputs"]["extractor"]):
+            if not (self._spec and self._spec.extractor):
                 self.ask("What is this used for?", labels=["cup"])
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._retriever:
                 self._retriever.graph.close()
-            self._retriever = self._judge = None
+            self._retriever = self._answerer = None
 
     def _queries(self, requests: Requests, k: int = 10) -> list[Query]:
         asked = _checked_all(requests, k)
-        if any(request.labels is None for request in asked):
+        if photos := [request.image for request in asked if request.image is not None]:
             self._require_graph()
-            asked = self._sight.labelled(asked)
-        return [Query(each.question, tuple(each.labels or ()), each.k or k) for each in asked]
+        seen = (picture.detections.confident_labels() for picture in self.images.tagged(photos))
+        return [
+            Query(
+                each.question,
+                next(seen) if each.labels is None else tuple(each.labels),
+                each.k or k,
+            )
+            for each in asked
+        ]
 
     def _each(self, search: Search, queries: Sequence[Query]) -> Iterator[Retrieved]:
         for part in chunks(queries, QUERIES_PER_SEARCH):
@@ -191,7 +222,7 @@ class Engine:
             found, others = self._on_newest(partial(_begun, search, part))
             while found:
                 yield found
-                with self._turn:
+                with self._lock:
                     found = next(others, None)
 
     def _require_graph(self) -> None:
@@ -200,32 +231,18 @@ class Engine:
 
     @property
     def _needs_graph(self) -> bool:
-        return self.run is None or self.run.settings.model.paths > 0
+        return self.run is None or self.run.config.model.paths > 0
 
-    def _ask_about(
-        self, asked: Sequence[tuple[str, Picture]], citations: list[int]
-    ) -> list[Answer]:
-        def answers(retriever: Retriever | None) -> list[Answer]:
-            self._judge = self._judge or self._new_judge(retriever)
-            investigator = Investigator(retriever) if retriever else self._graphless
-            return answer(asked, citations, investigator, self._text, self._judge)
+    def _new_answerer(self, retriever: Retriever | None) -> Answerer:
+        builder = ContextBuilder(self._text, retriever, self.images.tagger)
+        if self.run is None or self._spec is None:
+            return GraphAnswerer(builder)
+        from kgvqa.answering.run_answerer import RunAnswerer
 
-        if self._needs_graph:
-            return self._on_newest(answers)
-        with self._turn:
-            return self._machine(asked) if self._machine else answers(None)
-
-    def _new_judge(self, retriever: Retriever | None) -> Judge:
-        if self.run is None:
-            return EvidenceJudge(self._sight.tagger)
-        from kgvqa.run_judge import RunJudge
-
-        sizes = self.run.settings.model
-        assert isinstance(sizes, ModelSettings)
-        return RunJudge(self.run, sizes, self._text, retriever, self._sight.tagger)
+        return RunAnswerer(self.run, self._spec, builder)
 
     def _on_newest[T](self, search: Callable[[Retriever], T]) -> T:
-        with self._turn:
+        with self._lock:
             stale = self._retriever is None or self._retriever.graph.info != self._store.info()
             while True:
                 try:
@@ -246,31 +263,19 @@ class Engine:
         return self._retriever
 
 
-def _loaded(workspace: Workspace, name: str | Path) -> Run:
+def _loaded(
+    workspace: Workspace, name: str | Path, model: str | OwnModule | None
+) -> tuple[Run, InputSpec]:
     """Of a run of several folds, the first fold's model."""
-    from kgvqa.runs import model_folders
+    from kgvqa.inputs.spec import InputSpec
     from supervqa.hardware import best_device
+    from supervqa.models.own import own_module
     from supervqa.run import Run
 
-    try:
+    with as_kgvqa_error():
         best_device()  # a wrong KGVQA_DEVICE is reported now, not at each question
-        return Run.load(model_folders(workspace, name)[1][0])
-    except SuperVqaError as error:
-        raise KgvqaError(str(error)) from error
-
-
-def _text_model_of(run: Run) -> str:
-    from kgvqa.run_inputs import Inputs
-
-    return Inputs.of(run).text_model
-
-
-def _machine_of(run: Run | None, text: TextEncoder) -> MachineJudge | None:
-    if run is None or isinstance(sizes := run.settings.model, ModelSettings):
-        return None
-    from kgvqa.scenes.judge import MachineJudge
-
-    return MachineJudge(run, sizes, text)
+        run = Run.load(model_folders(workspace, name)[1][0], own_module(model))
+    return run, InputSpec.of(run)
 
 
 def _checked_all(requests: Requests, k: int) -> list[Request]:

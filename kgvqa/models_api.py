@@ -1,21 +1,22 @@
 """Training and scoring for Python programs. These names of `kgvqa` load torch."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from kg.errors import KgvqaError
-from kgvqa import comparison, evaluation, removal, results_files, training
-from kgvqa.dataset_questions import DatasetQuestion, questions
-from kgvqa.plans import Plan
-from kgvqa.question_explanation import explain_question
-from kgvqa.tasks import task_named
-from kgvqa.workspace import Workspace
-from supervqa.batch import Batch
-from supervqa.errors import SuperVqaError
-from supervqa.own import OwnModule, own_module
-from supervqa.settings import Execution, Shapes
+from kgvqa.datasets.tasks import task_named
+from kgvqa.errors import as_kgvqa_error
+from kgvqa.evaluation import comparison, results_files, run_scores
+from kgvqa.evaluation.dataset_questions import DatasetQuestion, questions
+from kgvqa.explanation.question_page import explain_question
+from kgvqa.maintenance import removal
+from kgvqa.training import runner
+from kgvqa.training.plans import Plan
+from kgvqa.workspace.layout import Workspace
+from supervqa.config import Execution, Shapes
+from supervqa.data.batch import Batch
+from supervqa.models.own import OwnModule, own_module
 
 __all__ = [
     "Batch",
@@ -61,9 +62,9 @@ def train(
         init=_text(init),
         glove=Path(glove) if glove else None,
     )
-    with _one_kind_of_error():
+    with as_kgvqa_error():
         workspace = workspace or Workspace.from_environment()
-        return training.train(workspace, plan, Execution(devices=devices)) or {}
+        return runner.train(workspace, plan, Execution(devices=devices)) or {}
 
 
 def evaluate(
@@ -85,13 +86,13 @@ def evaluate(
     runs = list(map(str, [run] if isinstance(run, str | Path) else run))
     if bool(runs) == (predictions is not None):
         raise KgvqaError("Give either a run or predictions.")
-    with _one_kind_of_error():
+    with as_kgvqa_error():
         workspace = workspace or Workspace.from_environment()
         task = task_named(dataset).stemming() if stem else task_named(dataset)
         file = Path(details) if details else None
         if predictions is None:
-            own = own_module(model) if model else None
-            return evaluation.evaluate_runs(workspace, task, runs, _text(fold), split, own, file)
+            own = own_module(model)
+            return run_scores.evaluate_runs(workspace, task, runs, _text(fold), split, own, file)
         if isinstance(predictions, Mapping):
             results = [{"question_id": str(k), "answer": str(a)} for k, a in predictions.items()]
             predictions = results_files.save_results(workspace, task.name, results)
@@ -112,7 +113,7 @@ def explain(
 ) -> dict[str, Any]:
     """As `kgvqa explain --dataset --id`, and returns its JSON."""
     workspace, file = workspace or Workspace.from_environment(), Path(output) if output else None
-    with _one_kind_of_error():
+    with as_kgvqa_error():
         asked = task_named(dataset), str(id), _text(run), model
         return explain_question(workspace, *asked, k, file)
 
@@ -135,11 +136,3 @@ def remove_dataset(name: str, *, workspace: Workspace | None = None) -> dict[str
 
 def _text(value: object) -> str | None:
     return None if value is None else str(value)
-
-
-@contextmanager
-def _one_kind_of_error() -> Iterator[None]:
-    try:
-        yield
-    except SuperVqaError as error:
-        raise KgvqaError(str(error)) from error

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save
 
+from retrieval.encoders.text import Floats
 from retrieval.retriever import Retrieved
-from retrieval.text import Floats
 
 
 class Knowledge(NamedTuple):

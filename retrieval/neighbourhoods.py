@@ -14,8 +14,8 @@ from kg.paths import NOTES, Edge
 from kg.relations import RELATION_TYPES
 from kg.search import edges_around
 from kg.store import Graph
+from retrieval.encoders.text import Floats
 from retrieval.relevance import Relevance, RelevanceModel
-from retrieval.text import Floats
 from retrieval.weights import fact_priors, link_priors
 
 MAX_CACHED_EDGES = 750_000
@@ -45,10 +45,10 @@ class Neighbourhood:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def neighbour_likeness(self, relevance: Relevance) -> Floats:
+    def neighbour_similarity(self, relevance: Relevance) -> Floats:
         assert self.composition is not None
-        likeness: Floats = self.composition @ relevance.pieces
-        return likeness.reshape(-1)  # SciPy gives a single row as a scalar
+        similarity: Floats = self.composition @ relevance.pieces
+        return similarity.reshape(-1)  # SciPy gives a single row as a scalar
 
     def edge(self, row: int) -> Edge:
         return Edge.walked(

@@ -1,7 +1,7 @@
 """Join the question's and the picture's neighbourhoods at the middle concept, and rank the paths.
 
 Every path ends in a fact about an image entity. A two-hop path scores as that fact, plus what its
-link from a question entity adds. Scores are in units of cosine likeness to the question.
+link from a question entity adds. Scores are in units of cosine similarity to the question.
 """
 
 from bisect import bisect_right, insort
@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kg.paths import NOTES, Edge, GraphPath
+from retrieval.encoders.text import Floats
 from retrieval.neighbourhoods import Neighbourhood
 from retrieval.relevance import Relevance
-from retrieval.text import Floats
 from retrieval.weights import WEIGHTS
 
 Rows = NDArray[np.intp]
@@ -150,12 +150,12 @@ def _fact_scores(
 ) -> Floats:
     entities = image.entities
     own_scores = [
-        WEIGHTS.entity_likeness * relevance.likeness(entity.pieces)
+        WEIGHTS.entity_similarity * relevance.similarity(entity.pieces)
         + WEIGHTS.entity_named * (entity.concept_id in named)
         - WEIGHTS.entity_doubtful * (entity.concept not in trusted)
         for entity in entities
     ]
-    scores: Floats = np.concatenate([entity.neighbour_likeness(relevance) for entity in entities])
+    scores: Floats = np.concatenate([entity.neighbour_similarity(relevance) for entity in entities])
     scores += np.concatenate(
         [e.fact_priors + own for e, own in zip(entities, own_scores, strict=True)]
     )
@@ -167,8 +167,8 @@ def _fact_scores(
 
 def _link_scores(question: _Side, relevance: Relevance) -> Floats:
     def own_score(entity: Neighbourhood) -> float:
-        likeness = WEIGHTS.link_likeness * relevance.likeness(entity.pieces)
-        return likeness - WEIGHTS.link_from_framing * (entity.concept in FRAMING_WORDS)
+        similarity = WEIGHTS.link_similarity * relevance.similarity(entity.pieces)
+        return similarity - WEIGHTS.link_from_framing * (entity.concept in FRAMING_WORDS)
 
     return np.concatenate([entity.link_priors + own_score(entity) for entity in question.entities])
 

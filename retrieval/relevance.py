@@ -17,8 +17,8 @@ from threadpoolctl import ThreadpoolController
 
 from kg.paths import spoken
 from kg.relations import RELATION_NAMES, RELATIONS
-from retrieval.cues import relations_asked_for
-from retrieval.text import Floats, TextEncoder
+from retrieval.encoders.text import Floats, TextEncoder
+from retrieval.intent import relations_asked_for
 from retrieval.weights import WEIGHTS
 
 # Vectors are rounded to whole numbers of this length, whose products add up exactly in float32.
@@ -29,12 +29,12 @@ _KEYWORD_SHARE = 0.6
 
 
 class Relevance(NamedTuple):
-    """Cosine-like likeness to one question."""
+    """Cosine-like similarity to one question."""
 
     pieces: Floats
     relations: Floats
 
-    def likeness(self, pieces: Sequence[int]) -> float:
+    def similarity(self, pieces: Sequence[int]) -> float:
         """For one concept, what its row of a composition would give."""
         total: float = sum(map(self.pieces.item, pieces))
         return total / math.sqrt(len(pieces) or 1)
@@ -62,7 +62,7 @@ class RelevanceModel:
         return self._text.pieces([spoken(concept) for concept in concepts])
 
     def composition(self, concepts: Sequence[str]) -> csr_array:
-        """A row for each concept; times `Relevance.pieces`, it gives the concept's likeness."""
+        """A row for each concept; times `Relevance.pieces`, it gives the concept's similarity."""
         pieces = self.pieces(concepts)
         counts = np.fromiter(map(len, pieces), np.int32, len(pieces))
         shares = np.repeat(np.maximum(counts, 1).astype(np.float32) ** -0.5, counts)
@@ -83,10 +83,10 @@ class RelevanceModel:
                 row[RELATION_NAMES.index(name)] += WEIGHTS.relation_asked
         sections = range(_QUESTIONS_PER_PRODUCT, len(questions), _QUESTIONS_PER_PRODUCT)
         yield from map(
-            Relevance, self._piece_likeness(np.split(topics, sections)), relations, strict=True
+            Relevance, self._piece_similarity(np.split(topics, sections)), relations, strict=True
         )
 
-    def _piece_likeness(self, blocks: Sequence[Floats]) -> Iterator[Floats]:
+    def _piece_similarity(self, blocks: Sequence[Floats]) -> Iterator[Floats]:
         """A row for each topic. Each block is multiplied while the one before it is being used."""
         ready = self._product(blocks[0])
         with ThreadPoolExecutor(1) as pool:

@@ -12,10 +12,10 @@ from kg import search
 from kg.paths import Edge, GraphPath
 from kg.store import Graph
 from retrieval.cache import Cache, chunks, digest
+from retrieval.encoders.text import TextEncoder
 from retrieval.neighbourhoods import Neighbourhoods
 from retrieval.ranking import FRAMING_WORDS, Candidates
 from retrieval.relevance import RelevanceModel
-from retrieval.text import TextEncoder
 
 if TYPE_CHECKING:
     from retrieval.entities import EntityLinker
@@ -28,13 +28,19 @@ _WARM_HUBS = 256
 _WARM_EDGES = 300_000
 
 
+class ImageEntities(NamedTuple):
+    sure: Sequence[str]
+    doubtful: Sequence[str] = ()
+    """They count for less."""
+
+
 class Query(NamedTuple):
     question: str
     labels: tuple[str, ...]
     k: int = 10
-    doubtful: tuple[str, ...] | None = None
-    """Labels that count for less. With these given, the user's best facts and each
-    entity's best paths follow the top k."""
+    entities: ImageEntities | None = None
+    """In place of labels. The user's best facts and each entity's best paths then follow the top
+    k, so that every entity can become an answer."""
 
 
 class Retrieved(NamedTuple):
@@ -81,7 +87,7 @@ class Retriever:
     def top_paths(self, queries: Sequence[Query]) -> Iterator[Retrieved]:
         for query, (question, image, found) in zip(queries, self.candidates(queries), strict=True):
             paths = found.best(query.k) if found else []
-            if found and query.doubtful is not None:
+            if found and query.entities:
                 listed = {path[:2] for path in paths}
                 paths += [path for path in found.best_own(query.k) if path[:2] not in listed]
                 walked = {path.concepts for path in paths}
@@ -122,17 +128,17 @@ class Retriever:
             marks = self._marks  # `use` may be called before this part has been read to its end
             texts = [query.question for query in part]
             questions = self.linker.link_questions(texts, verbatim=bool(self.graph.info.files))
-            sure = self.linker.link_labels([query.labels for query in part])
-            doubtful = self.linker.link_labels([query.doubtful or () for query in part])
-            images = [list(dict.fromkeys(a + b)) for a, b in zip(sure, doubtful, strict=True)]
+            linked = self.linker.link_labels([query.labels for query in part])
+            entities = [q.entities or ImageEntities(x) for q, x in zip(part, linked, strict=True)]
+            images = [list(dict.fromkeys(chain(*each))) for each in entities]
             around = self._neighbourhoods.of(set(chain(*questions)), set(chain(*images)))
             keywords = [
                 " ".join(name for name in names if "_" not in name and name not in FRAMING_WORDS)
                 for names in questions
             ]
             relevances = self._model.relevance(texts, keywords)
-            for question, image, trusted, relevance in zip(
-                questions, images, sure, relevances, strict=True
+            for question, image, (trusted, _), relevance in zip(
+                questions, images, entities, relevances, strict=True
             ):
                 asked, seen = ([around[name] for name in names] for names in (question, image))
                 found = Candidates(asked, seen, trusted, relevance, marks) if image else None

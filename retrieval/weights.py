@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kg.relations import RELATION_TYPES
-from retrieval.text import Floats
+from retrieval.encoders.text import Floats
 
 Integers = NDArray[np.integer]
 
@@ -15,7 +15,7 @@ Integers = NDArray[np.integer]
 class Weights:
     """Chosen on training questions alone; docs/retrieval.md has the method."""
 
-    entity_likeness: float = 0.25
+    entity_similarity: float = 0.25
     entity_hub: float = 0.06
     entity_named: float = 0.06
     entity_doubtful: float = 0.15
@@ -26,7 +26,7 @@ class Weights:
     own_fact: float = 0.2
     negation: float = 0.06
     link: float = 0.08
-    link_likeness: float = 0.25
+    link_similarity: float = 0.25
     link_hub: float = 0.005
     middle_hub: float = 0.01
     link_from_framing: float = 0.2

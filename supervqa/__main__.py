@@ -10,8 +10,8 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from supervqa.config import Execution
 from supervqa.errors import SuperVqaError
-from supervqa.settings import Execution
 
 
 def _options() -> argparse.Namespace:
@@ -37,8 +37,8 @@ def main() -> None:
             devices=options.devices, workers=options.workers, compile=options.compile
         )
         with redirect_stdout(sys.stderr):
-            from supervqa.standalone import train_and_score
-            from supervqa.team import launched
+            from supervqa.train.distributed import launched
+            from supervqa.train.standalone import train_and_score
 
             runs = options.runs or options.folder / "runs"
             arguments = options.folder, runs, changes, options.model, execution

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+FEATURE_STORE_SUFFIX = ".f16"
+
 
 def run_lock(folder: Path) -> FileLock:
     return FileLock(folder.parent / ".locks" / folder.name)

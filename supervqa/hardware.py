@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cache
 
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from supervqa.errors import SuperVqaError
 
@@ -94,3 +96,8 @@ def best_dtype(device: torch.device) -> torch.dtype:
         features = torch.cpu.get_capabilities()
         native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
     return torch.bfloat16 if native else torch.float32
+
+
+def moved[T](tensors: T, device: torch.device) -> T:
+    result: T = tree_map_only(Tensor, lambda each: each.to(device, non_blocking=True), tensors)
+    return result

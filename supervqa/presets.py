@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from supervqa.config import ALL_PATHS, Config, NsmConfig, SuperConfig, TrainingConfig
 from supervqa.errors import SuperVqaError
-from supervqa.settings import ALL_PATHS, MachineSettings, ModelSettings, Settings, TrainingSettings
 
 _FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
 _MANY_QUESTIONS = 20_000
@@ -25,8 +25,8 @@ ABLATIONS = {
 }
 
 PRESETS = {
-    "paper": Settings(
-        model=ModelSettings(
+    "paper": Config(
+        model=SuperConfig(
             dropout=0.25,
             question_residual=True,
             words_in_context=True,
@@ -34,8 +34,8 @@ PRESETS = {
             start="text",
         )
     ),
-    "default": Settings(
-        model=ModelSettings(
+    "default": Config(
+        model=SuperConfig(
             width=128,
             iterations=2,
             regions=28,
@@ -46,7 +46,7 @@ PRESETS = {
             text_model="large",
             merge_spellings=True,
         ),
-        training=TrainingSettings(
+        training=TrainingConfig(
             epochs=8,
             learning_rate=1.5e-3,
             weight_decay=0.05,
@@ -57,7 +57,7 @@ PRESETS = {
     ),
 }
 
-MACHINE_ABLATIONS = {
+NSM_ABLATIONS = {
     "no-concepts": "concepts=false",
     "no-relations": "relations=false",
     "no-traversal": "steps=0",
@@ -65,10 +65,10 @@ MACHINE_ABLATIONS = {
     "no-picture": "picture=false",
 }
 
-MACHINE_PRESETS = {
-    "paper": Settings(
-        model=MachineSettings(),
-        training=TrainingSettings(
+NSM_PRESETS = {
+    "paper": Config(
+        model=NsmConfig(),
+        training=TrainingConfig(
             epochs=30,
             schedule="constant",
             loss="softmax",
@@ -77,11 +77,11 @@ MACHINE_PRESETS = {
             patience=3,
         ),
     ),
-    "default": Settings(
-        model=MachineSettings(
+    "default": Config(
+        model=NsmConfig(
             design="grounded", width=128, steps=5, dropout=0.1, generated=150_000, answers=3129
         ),
-        training=TrainingSettings(
+        training=TrainingConfig(
             epochs=4,
             learning_rate=7e-4,
             weight_decay=0.05,
@@ -94,10 +94,15 @@ MACHINE_PRESETS = {
     ),
 }
 
+# By the names in `--model`. A user's own model is trained as SUPER is.
+_PRESETS = {SuperConfig.KIND: PRESETS, NsmConfig.KIND: NSM_PRESETS}
+_ABLATIONS = {SuperConfig.KIND: ABLATIONS, NsmConfig.KIND: NSM_ABLATIONS}
+BUILT_IN_MODELS = tuple(_PRESETS)
 
-def for_size(settings: Settings, preset: str, questions: int) -> Settings:
+
+def for_size(config: Config, preset: str, questions: int) -> Config:
     """A preset, with the training that suits so many questions."""
-    training = settings.training
+    training = config.training
     if preset == "default":
         fitting = max(_SMALLEST_BATCH, questions // _FEWEST_STEPS_PER_EPOCH)
         training = replace(training, batch_size=min(training.batch_size, fitting))
@@ -106,20 +111,15 @@ def for_size(settings: Settings, preset: str, questions: int) -> Settings:
         training = replace(training, epochs=8, learning_rate=4e-4, schedule="cosine")
         # It all but memorises so few questions, which makes it sure of wrong answers.
         training = replace(training, calibrate=True)
-    return replace(settings, training=training)
+    return replace(config, training=training)
 
 
-def is_machine(model: object) -> bool:
-    return isinstance(model, str) and model.lower() == MachineSettings.KIND
-
-
-def preset_of(model: object, name: str) -> Settings:
-    """`model` is as in `--model`. A user's own is trained as SUPER is."""
-    presets = MACHINE_PRESETS if is_machine(model) else PRESETS
+def preset_of(model: object, name: str) -> Config:
+    presets = _PRESETS.get(str(model).lower(), PRESETS)
     if name not in presets:
         raise SuperVqaError(f"The preset must be {' or '.join(presets)}, not {name!r}.")
     return presets[name]
 
 
 def ablations_of(model: object) -> dict[str, str]:
-    return MACHINE_ABLATIONS if is_machine(model) else ABLATIONS
+    return _ABLATIONS.get(str(model).lower(), ABLATIONS)

@@ -1,6 +1,6 @@
 """A run: a folder with all that a trained model needs.
 
-run.json            format, settings, shapes, and where the data came from
+run.json            format, settings, shapes, features, and where the data came from
 answers.json        the answer vocabulary
 curves.json         the loss after each epoch
 path_encoder.safetensors   with `path_encoder=graph`
@@ -10,51 +10,40 @@ model.safetensors   the weights; written last, so a run that has them is finishe
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load, load_file, save
+from safetensors.torch import load_file, save
 from torch import Tensor
 
-from supervqa.answers import Answer, Vocabulary
-from supervqa.calibration import Calibration
+from supervqa.config import Config, Shapes
+from supervqa.data.artifacts import load_artifacts, save_artifacts
+from supervqa.data.examples import Examples, FeatureNames
+from supervqa.data.formats import (
+    FEATURES_BEFORE_3,
+    FORMAT,
+    renamed,
+    require_readable,
+    upgraded_vocabulary,
+)
+from supervqa.data.vocabulary import Spelling, Vocabulary
 from supervqa.errors import SuperVqaError
-from supervqa.examples import Examples
 from supervqa.files import write_whole
-from supervqa.hardware import best_device
-from supervqa.loading import moved
-from supervqa.models import built
-from supervqa.network import NEVER, Network
-from supervqa.own import Own, OwnModule
-from supervqa.settings import Settings, Shapes
+from supervqa.hardware import best_device, moved
+from supervqa.models.base import NEVER, Model
+from supervqa.models.calibration import Calibration
+from supervqa.models.factory import built
+from supervqa.models.own import OwnModel, OwnModule
 
-FORMAT = 2
 WEIGHTS = "model.safetensors"
-PATH_ENCODER, SCENE_PARSER = "path_encoder.safetensors", "scene_parser.safetensors"
-TRAINING_PICTURES = "training_pictures.safetensors"
 
 
-def save_aids(aids: Mapping[str, bytes], folder: Path) -> list[str]:
-    """Aids are the safetensors files that a run keeps for its caller, by name."""
-    for name, content in aids.items():
-        write_whole(folder / name, content)
-    return sorted(aids)
-
-
-def load_aids(names: Sequence[str], folder: Path) -> dict[str, bytes]:
-    known = PATH_ENCODER, SCENE_PARSER, TRAINING_PICTURES
-    aids = {name: (folder / name).read_bytes() for name in known if name in names}
-    for content in aids.values():
-        load(content)  # so that damage is reported as the folder's
-    return aids
-
-
-class Prediction(NamedTuple):
-    answers: list[Answer]
+class ModelOutput(NamedTuple):
+    answers: list[Spelling]
     """Best first."""
     confidences: list[float]
     support_P2: Tensor | None
@@ -66,24 +55,26 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    model: Network
-    settings: Settings
+    model: Model
+    config: Config
     vocabulary: Vocabulary
+    feature_names: FeatureNames = field(default_factory=dict)
     calibration: Calibration = Calibration()  # noqa: RUF009
-    aids: Mapping[str, bytes] = field(default_factory=dict)
+    artifacts: Mapping[str, bytes] = field(default_factory=dict)
     origin: dict[str, Any]
     """Whatever the caller needs to prepare inputs in the same way again."""
     folder: Path | None = None
-    """Where it was loaded from."""
+    """Where it is stored."""
 
     def save(self, folder: Path) -> None:
         description = {
             "format": FORMAT,
             "model": self.model.KIND,
-            "settings": self.settings.to_json(),
+            "settings": self.config.to_json(),
             "shapes": asdict(self.model.shapes),
+            "features": self.feature_names,
             "calibration": self.calibration._asdict(),
-            "aids": save_aids(self.aids, folder),
+            "artifacts": save_artifacts(self.artifacts, folder),
             "origin": self.origin,
         }
         write_whole(folder / "run.json", json.dumps(description, indent=2).encode())
@@ -102,24 +93,31 @@ class Run:
             )
         try:
             description = json.loads((folder / "run.json").read_bytes())
-            if description["format"] > FORMAT:
-                raise SuperVqaError(f"{folder} was written by a newer kgvqa. Upgrade kgvqa.")
-            if (description["model"] == Own.KIND) != bool(own):
+            require_readable(description, folder)
+            if (description["model"] == OwnModel.KIND) != bool(own):
                 raise SuperVqaError(
                     f"{folder} is not a run of an own model. Leave out --model."
                     if own
-                    else f"{folder} is a run of your own model, which can only be scored. "
-                    "Name the model, as in `kgvqa eval --run RUN --model FILE.py:CLASS`."
+                    else f"{folder} is a run of your own model, and a run stores no code. "
+                    "Name the class again, with --model FILE.py:CLASS."
                 )
-            settings = Settings.from_json(description["settings"])
-            model = built(settings, Shapes(**description["shapes"]), own)
-            model.load_state_dict(load_file(folder / WEIGHTS))
+            weights = load_file(folder / WEIGHTS)
+            vocabulary = json.loads((folder / "answers.json").read_bytes())
+            if description["format"] < 3:
+                shapes, names = renamed(description["shapes"]), FEATURES_BEFORE_3
+                description = renamed(description) | {"shapes": shapes, "features": names}
+                weights = weights if own else renamed(weights)
+                vocabulary = upgraded_vocabulary(vocabulary)
+            config = Config.from_json(description["settings"])
+            model = built(config, Shapes(**description["shapes"]), own)
+            model.load_state_dict(weights)
             return cls(
                 model=model,
-                settings=settings,
-                vocabulary=Vocabulary.from_json(json.loads((folder / "answers.json").read_bytes())),
+                config=config,
+                vocabulary=Vocabulary.from_json(vocabulary),
+                feature_names=description["features"],
                 calibration=Calibration(**description["calibration"]),
-                aids=load_aids(description["aids"], folder),
+                artifacts=load_artifacts(description["artifacts"], folder),
                 origin=description["origin"],
                 folder=folder,
             )
@@ -132,11 +130,11 @@ class Run:
     @torch.inference_mode()
     def predict(
         self, examples: Examples, count: int = 3, batch_size: int = 128
-    ) -> list[Prediction]:
+    ) -> list[ModelOutput]:
         """The likeliest answers to each question. Always computed in float32."""
         device = best_device()
         model = self.model.to(device).eval()
-        examples = self.vocabulary.readied(examples)
+        examples = self.vocabulary.ready(examples).aligned(self.feature_names)
         predictions = []
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.manual_seed(0)  # for router=random
@@ -148,7 +146,7 @@ class Run:
                 slots, counts = slots_BK.tolist(), (best_BK > NEVER).sum(1).tolist()
                 details = [each if each is None else each.cpu() for each in insights]
                 predictions += [
-                    Prediction(
+                    ModelOutput(
                         [self.vocabulary.answer(s, examples, start + n) for s in slots[n][:real]],
                         confidences[n][:real],
                         *(each if each is None else each[n] for each in details),
@@ -158,7 +156,7 @@ class Run:
         return predictions
 
     def _confidences(self, logits_BL: Tensor, slots_BK: Tensor) -> Tensor:
-        is_binary = self.settings.training.loss == "binary"
+        is_binary = self.config.training.loss == "binary"
         shares_BK = (logits_BL.sigmoid() if is_binary else logits_BL.softmax(1)).gather(1, slots_BK)
         best_B1 = self.calibration(shares_BK[:, :1])
         # The runners-up keep their proportion to the best, unless that leaves them too much.

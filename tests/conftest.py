@@ -11,11 +11,11 @@ import pillow_heif
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kgvqa import model_names, pretrained
-from kgvqa.workspace import Workspace
+from kgvqa.pretrained import loading, model_files, model_names
+from kgvqa.workspace.layout import Workspace
 from tests.neo4j_server import local_neo4j
 from tests.postgresql_server import local_postgresql
-from tests.support import kgvqa, require, write_dump
+from tests.support import kgvqa, require, slow, write_dump
 
 settings.register_profile(
     "seeded",
@@ -26,12 +26,33 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SLOW_FILES = "test_real_data", "test_gqa", "test_faults", "test_package", "test_docs"
+SLOW_FIXTURES = {"_neo4j_process", "_postgresql_process", "samples"}
+LONGEST_FILES = "test_real_data", "test_gqa", "test_faults", "test_package", "test_docs"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """They go first, so that both processes end at about the same time."""
-    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
+    for item in items:
+        parameters = getattr(item, "callspec", SimpleNamespace(params={})).params.values()
+        names = {*item.fixturenames, *(each for each in parameters if isinstance(each, str))}
+        if names & {*SLOW_FIXTURES, "neo4j", "postgresql"}:
+            item.add_marker(slow)
+    # They go first, so that both processes end at about the same time.
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+
+
+@pytest.fixture(autouse=True)
+def _no_large_model_unless_slow(request, monkeypatch):
+    find = model_files.folder_of
+    large = model_names.detector(), model_names.tagger(), model_names.large_text_model()
+
+    def folder_of(name):
+        if name.partition("@")[0] in large:
+            pytest.fail(f"Mark this test as slow: it loads {name}.")
+        return find(name)
+
+    if not request.node.get_closest_marker("slow") and not os.environ.get("ALLOW"):
+        monkeypatch.setattr(model_files, "folder_of", folder_of)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -107,7 +128,7 @@ def graph(store, tmp_path):
 
 @pytest.fixture(scope="session")
 def text_encoder(_away_from_the_users_files):
-    return pretrained.text_encoder(model_names.text_model())
+    return loading.text_encoder(model_names.text_model())
 
 
 @pytest.fixture(scope="session")

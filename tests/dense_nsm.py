@@ -1,6 +1,6 @@
 """The Neural State Machine's equations with a vector for each property and each pair of nodes.
 
-It is the tests' oracle and the speed baseline, and uses the weights of a `PaperMachine`.
+It is the tests' oracle and the speed baseline, and uses the weights of a `PaperNsm`.
 """
 
 import torch
@@ -30,7 +30,7 @@ def dense_graphs(scenes, count, terms):
 def dense_logits(model, batch):
     """The logits, and the distribution after each step."""
     scenes, real_words, concepts = batch.scenes, batch.real_words_BL, model.concepts
-    count, steps = len(real_words), model.settings.steps
+    count, steps = len(real_words), model.config.steps
 
     def embedded(texts):
         return concepts.length * texts @ concepts.narrowed.weight.T

@@ -25,7 +25,12 @@ def _run(arguments, environment, largest_file, ready, messages):
     os.environ.clear()
     os.environ.update(environment)
     # Polars starts threads, so it cannot be loaded before the fork.
-    for module in ("kgvqa.training", "kgvqa.portable", "kgvqa.facts", "ladybug"):
+    for module in (
+        "kgvqa.training.runner",
+        "kgvqa.training.export",
+        "kgvqa.graph.facts",
+        "ladybug",
+    ):
         importlib.import_module(module)
     sys.dont_write_bytecode = True
     for stream in (1, 2):

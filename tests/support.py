@@ -21,6 +21,7 @@ from kgvqa.cli.main import main
 
 HUNG_SECONDS = 1200
 """The only time limit of any test. It ends one that hangs, on however slow a machine."""
+ROOT = Path(__file__).parents[1]
 KGVQA = [sys.executable, "-m", "kgvqa"]
 CAT_PHOTO = Path(str(files("skimage") / "data" / "chelsea.png"))
 CUP_PHOTO = CAT_PHOTO.with_name("coffee.png")
@@ -28,10 +29,11 @@ TINY = [
     f"--set={each}"
     for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01", "text_model=small")
 ]
-TINY_MACHINE = ["--model=nsm"] + [
+TINY_NSM = ["--model=nsm"] + [
     f"--set={each}"
     for each in ("width=48", "steps=3", "generated=2000", "epochs=10", "learning_rate=0.001")
 ]
+slow = pytest.mark.slow
 embedded = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
 FACTS = [

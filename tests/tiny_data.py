@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import torch
 
-from supervqa.answers import Answer, Vocabulary
-from supervqa.examples import Examples
-from supervqa.features import writing_store
+from supervqa.data.examples import Examples
+from supervqa.data.feature_store import writing_store
+from supervqa.data.vocabulary import Spelling, Vocabulary
 from supervqa.metrics import EXACT_RULE
-from supervqa.models import untrained
+from supervqa.models.factory import untrained
 from supervqa.run import Run
-from supervqa.training import fit
+from supervqa.train.loop import fit
 
 SMALL = ["width=16", "heads=2", "iterations=2", "epochs=3", "batch_size=16", "learning_rate=0.01"]
-ANSWERS = [Answer(name, name) for name in "abcd"]
+ANSWERS = [Spelling(name, name) for name in "abcd"]
 VOCABULARY = Vocabulary(ANSWERS, 4, {}, EXACT_RULE)
 CPU = torch.device("cpu")
 
@@ -26,6 +26,12 @@ def tiny_data():
     answer = torch.randint(4, (81, 1))
     examples = Examples(
         texts=["", *"abcd", *"vwxyz12"],
+        feature_names={
+            "candidate": ["confidence", "on_a_path", "third", "fourth"],
+            "path": ["first", "second"],
+            "region": ["first", "second"],
+            "hop": ["none", "first", "second", "third"],
+        },
         vectors_TE=vectors.half(),
         path_vectors_VW=vectors.half(),
         labels_RN=torch.tensor([[5, 6, 7], [8, 0, 0]]),
@@ -36,15 +42,15 @@ def tiny_data():
         paths_QK=torch.cat([answer + 1, 0 * answer], 1),
         topic_Q=torch.full((81,), 10),
         candidates_QC=torch.cat([0 * answer + 5, answer + 1], 1),
-        candidate_clues_QCX=torch.eye(2, 4).expand(81, 2, 4),
+        candidate_features_QCX=torch.eye(2, 4).expand(81, 2, 4),
         ends_QP2=torch.tensor([1, 0]).expand(81, 1, 2),
         relations_QP2=torch.tensor([0, 3]).expand(81, 1, 2),
-        path_clues_QPY=torch.ones(81, 1, 2),
+        path_features_QPY=torch.ones(81, 1, 2),
     )
     references = [[ANSWERS[index]] for index in answer.flatten()]
     examples = VOCABULARY.placed(examples)
     targets = VOCABULARY.targets(references, examples, lambda _: vectors[1:5])
-    return VOCABULARY.record.noted(examples), targets
+    return VOCABULARY.statistics.added_to(examples), targets
 
 
 def with_features(examples, folder):
@@ -64,7 +70,7 @@ def trained(settings, data, folder, **options):
 
 
 def as_run(model, settings):
-    return Run(model=model, settings=settings, vocabulary=VOCABULARY, origin={})
+    return Run(model=model, config=settings, vocabulary=VOCABULARY, origin={})
 
 
 def answers_of(run, examples, **options):

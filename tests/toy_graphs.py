@@ -5,14 +5,15 @@ import random
 import torch
 from torch.nn import functional as F
 
-from supervqa.answers import Answer, Vocabulary
-from supervqa.examples import Examples
-from supervqa.graphs import Graphs
+from supervqa.data.examples import Examples
+from supervqa.data.scene_graphs import SceneGraphTables
+from supervqa.data.vocabulary import Spelling, Vocabulary
 from supervqa.metrics import EXACT_RULE
 
 NAMES = "cat dog cup bed car bus hat box".split()
 COLOURS = "red blue green black white pink".split()
 RELATIONS = ["on", "under", "near"]
+PROPERTIES = ["object", "color", "relation"]
 TEXTS = ["", *NAMES, *COLOURS, *RELATIONS, "what", "color", "is", "the", "thing"]
 TERMS = 1 + len(NAMES) + len(COLOURS) + len(RELATIONS)
 
@@ -43,14 +44,14 @@ def toy_data(count, seed, most_hops=3, width=64):
         nodes += [[row(name), row(colour)] for name, colour in own]
         edges += [[source, target, row(name)] for (source, name), target in links.items()]
         sizes.append(len(own))
-        answers.append([Answer(own[here][1], own[here][1])])
+        answers.append([Spelling(own[here][1], own[here][1])])
         ends.append(here)
     vectors = F.normalize(
         torch.randn(len(TEXTS), width, generator=torch.Generator().manual_seed(0))
     )
     vectors[0] = 0
     starts, edges = F.pad(torch.tensor(sizes).cumsum(0), (1, 0)), torch.tensor(edges)
-    graphs = Graphs(
+    graphs = SceneGraphTables(
         property_texts_Y=torch.tensor([0, row("color"), 0]),
         term_texts_M=torch.arange(TERMS),
         term_properties_M=torch.tensor([0] * (1 + len(NAMES)) + [1] * len(COLOURS) + [2] * 3),
@@ -65,6 +66,7 @@ def toy_data(count, seed, most_hops=3, width=64):
     )
     examples = Examples(
         texts=TEXTS,
+        feature_names={"property": PROPERTIES},
         vectors_TE=vectors.half(),
         path_vectors_VW=torch.zeros(1, 0),
         graphs=graphs,
@@ -73,8 +75,8 @@ def toy_data(count, seed, most_hops=3, width=64):
         words_QL=torch.nn.utils.rnn.pad_sequence(words, batch_first=True),
         paths_QK=torch.zeros(count, 0, dtype=torch.long),
     )
-    concepts = [(TEXTS[n], int(graphs.term_properties_M[n])) for n in range(1, TERMS)]
-    vocabulary = Vocabulary([Answer(c, c) for c in COLOURS], 6, {}, EXACT_RULE, concepts=concepts)
+    concepts = [(TEXTS[n], PROPERTIES[graphs.term_properties_M[n]]) for n in range(1, TERMS)]
+    vocabulary = Vocabulary([Spelling(c, c) for c in COLOURS], 6, {}, EXACT_RULE, concepts=concepts)
     examples = vocabulary.placed(examples)
     targets = vocabulary.targets(answers, examples, lambda texts: vectors[list(map(row, texts))])
     return vocabulary, examples, targets, torch.tensor(hops), torch.tensor(ends)

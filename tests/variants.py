@@ -5,8 +5,8 @@ from itertools import product
 
 import torch
 
-from supervqa.models import untrained
-from supervqa.presets import ABLATIONS, MACHINE_ABLATIONS, MACHINE_PRESETS, PRESETS
+from supervqa.models.factory import untrained
+from supervqa.presets import ABLATIONS, NSM_ABLATIONS, NSM_PRESETS, PRESETS
 from tests.tiny_data import SMALL, tiny_data, with_features
 from tests.toy_graphs import toy_data
 
@@ -26,22 +26,20 @@ OTHER_READINGS = (
 )
 MODELS = [
     *product(PRESETS, ["labels", "features", "pixels", "choices"]),
-    *product(MACHINE_PRESETS, ["graphs"]),
+    *product(NSM_PRESETS, ["graphs"]),
     ("paper", "own"),
 ]
 VARIANTS = [
     *((preset, kind, "seed=0") for preset, kind in MODELS),
     *product(PRESETS, ["labels"], [*ABLATIONS.values(), *OTHER_READINGS]),
-    *product(MACHINE_PRESETS, ["graphs"], MACHINE_ABLATIONS.values()),
+    *product(NSM_PRESETS, ["graphs"], NSM_ABLATIONS.values()),
 ]
 
 
 def variant_of(preset, kind, change, folder, small=True):
     """A model with its training settings and its data. `change` has settings, with commas."""
     if kind == "graphs":
-        settings = MACHINE_PRESETS[preset].changed(
-            ["width=16", "steps=2"] * small + change.split(",")
-        )
+        settings = NSM_PRESETS[preset].changed(["width=16", "steps=2"] * small + change.split(","))
         _, examples, targets, *_ = toy_data(40, seed=0)
     else:
         settings = PRESETS[preset].changed(SMALL * small + change.split(","))
@@ -51,10 +49,13 @@ def variant_of(preset, kind, change, folder, small=True):
     if kind == "features":
         examples = with_features(examples, folder)
     elif kind == "pixels":
-        looks = {"looks_RV": torch.rand(2, 6).half(), "answer_looks_AV": torch.rand(4, 6)}
-        examples = replace(examples, **looks, candidate_likeness_QC=torch.rand(81, 2).half())
+        looks = {
+            "picture_vectors_RV": torch.rand(2, 6).half(),
+            "answer_vectors_AV": torch.rand(4, 6),
+        }
+        examples = replace(examples, **looks, candidate_similarity_QC=torch.rand(81, 2).half())
     elif kind == "choices":
         choices = {"choices_QH": torch.arange(1, 5).expand(81, 4), "candidates_QC": None}
-        examples = replace(examples, **choices, choice_likeness_QH=torch.rand(81, 4).half())
+        examples = replace(examples, **choices, choice_similarity_QH=torch.rand(81, 4).half())
     model = untrained(settings, examples, targets, Pooled if kind == "own" else None)
     return model, settings.training, (examples, targets)

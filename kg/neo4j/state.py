@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from neo4j import ManagedTransaction
 
 from kg.errors import UnavailableError
-from kg.store import GraphInfo
+from kg.info import GraphInfo
 
 if TYPE_CHECKING:
     import polars as pl

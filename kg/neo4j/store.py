@@ -8,12 +8,13 @@ from neo4j import ManagedTransaction, Record
 from neo4j.exceptions import Neo4jError
 
 from kg.errors import GraphReplacedError, NoGraphError
+from kg.info import GraphInfo
 from kg.neo4j import state
 from kg.neo4j.connection import Connection
 from kg.neo4j.server import Neo4jServer
 from kg.paths import NOTES
 from kg.progress import Progress, unwatched
-from kg.store import Dialect, GraphInfo
+from kg.store import Dialect
 
 if TYPE_CHECKING:
     import polars as pl

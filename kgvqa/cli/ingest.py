@@ -9,7 +9,7 @@ from kgvqa.cli import views
 from kgvqa.cli.output import FILE, Output, workspace_command
 
 if TYPE_CHECKING:
-    from kgvqa.workspace import Workspace
+    from kgvqa.workspace.layout import Workspace
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -27,7 +27,7 @@ def conceptnet(workspace: Workspace, output: Output, source: str | None) -> None
 
     SOURCE is a file or a URL. By default the official dump is downloaded (498 MB).
     """
-    from kgvqa.ingestion import ingest_conceptnet
+    from kgvqa.graph.ingestion import ingest_conceptnet
 
     output.show(ingest_conceptnet(workspace, source), views.conceptnet)
 
@@ -44,7 +44,7 @@ def ingest_facts(workspace: Workspace, output: Output, file: Path, name: str | N
     FILE is CSV, TSV, JSON or xlsx, with the columns head, relation and tail, and optionally
     weight and source.
     """
-    from kgvqa import facts
+    from kgvqa.graph import facts
 
     output.show(facts.ingest_facts(workspace, file, name), views.loaded_facts)
 
@@ -74,7 +74,7 @@ def dataset(
     Your own, under any other NAME, is a folder of photos with a table of image, question and
     answer. --features and --extra may be repeated.
     """
-    from kgvqa import ingestion
+    from kgvqa.datasets import ingestion
 
     if pixels and (features or detections):
         raise click.UsageError("A data set has one visual source. Give --pixels alone.")
@@ -93,7 +93,7 @@ def own_facts() -> None:
 @workspace_command
 def list_facts(workspace: Workspace, output: Output, file: str | None) -> None:
     """List the files that are loaded, or the facts of one FILE."""
-    from kgvqa import facts
+    from kgvqa.graph import facts
 
     if file is None:
         output.show(facts.list_files(workspace), views.fact_files)
@@ -106,6 +106,6 @@ def list_facts(workspace: Workspace, output: Output, file: str | None) -> None:
 @workspace_command
 def remove(workspace: Workspace, output: Output, file: str) -> None:
     """Take the facts of FILE out of the graph."""
-    from kgvqa import facts
+    from kgvqa.graph import facts
 
     output.show(facts.remove_facts(workspace, file), views.removed_facts)

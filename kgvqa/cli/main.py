@@ -10,7 +10,7 @@ from kgvqa.cli import ingest, models, questions, views
 from kgvqa.cli.output import Output, workspace_command
 
 if TYPE_CHECKING:
-    from kgvqa.workspace import Workspace
+    from kgvqa.workspace.layout import Workspace
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -36,7 +36,7 @@ def demo(workspace: Workspace, output: Output) -> None:
 @workspace_command
 def status(workspace: Workspace, output: Output) -> None:
     """Show the workspace's graph, data sets and runs, and what takes disk space."""
-    from kgvqa.status import describe
+    from kgvqa.maintenance.status import describe
 
     output.show(describe(workspace), views.status)
 
@@ -50,7 +50,7 @@ def prune(workspace: Workspace, output: Output, days: int, dry_run: bool) -> Non
 
     --days 0 removes every cache. Graphs, data sets, runs, downloads and models are never removed.
     """
-    from kgvqa import disk
+    from kgvqa.maintenance import disk
 
     output.show(disk.prune(workspace, days, dry_run), views.pruned)
 

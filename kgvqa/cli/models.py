@@ -11,12 +11,13 @@ import click
 
 from kgvqa.cli import score_views, views
 from kgvqa.cli.output import FILE, Output, workspace_command
-from supervqa.presets import ABLATIONS, MACHINE_ABLATIONS, PRESETS, preset_of
-from supervqa.settings import MAX_PROCESSES, Execution
+from kgvqa.cli.questions import model_option
+from supervqa.config import MAX_PROCESSES, Execution
+from supervqa.presets import ABLATIONS, NSM_ABLATIONS, PRESETS, preset_of
 
 if TYPE_CHECKING:
-    from kgvqa.plans import Plan
-    from kgvqa.workspace import Workspace
+    from kgvqa.training.plans import Plan
+    from kgvqa.workspace.layout import Workspace
 
 Command = Callable[..., None]
 
@@ -67,7 +68,7 @@ def _with_options(command: Command, options: tuple[Callable[[Command], Command],
 def takes_plan(command: Command) -> Command:
     @functools.wraps(command)
     def run(*arguments: Any, train_on: str, seed: int | None = None, **options: Any) -> None:
-        from kgvqa.tasks import task_named
+        from kgvqa.datasets.tasks import task_named
 
         names = "dataset model preset fold changes knowledge glove split holdout".split()
         chosen = {name: options.pop(name) for name in names}
@@ -77,7 +78,7 @@ def takes_plan(command: Command) -> Command:
         task_named(chosen["dataset"]).chosen_folds(chosen["fold"])
         preset_of(chosen["model"], chosen["preset"]).changed(chosen["changes"])
 
-        from kgvqa.plans import Plan
+        from kgvqa.training.plans import Plan
 
         plan = Plan(train_on=re.findall(r"[\w-]+", train_on), **chosen)
         command(*arguments, plan=plan, **options)
@@ -107,9 +108,9 @@ def train(
 
     Whatever is missing is fetched and prepared first. Repeat the command to resume.
     """
-    from kgvqa import training
+    from kgvqa.training import runner
 
-    if report := training.train(workspace, replace(plan, init=init), execution):
+    if report := runner.train(workspace, replace(plan, init=init), execution):
         output.show(report, score_views.report)
 
 
@@ -125,9 +126,9 @@ def train(
 )
 def prepare(workspace: Workspace, output: Output, plan: Plan, folder: Path | None) -> None:
     """Write a folder to train from on another host, with `python -m supervqa FOLDER`."""
-    from kgvqa import portable
+    from kgvqa.training import export
 
-    output.show(portable.prepare(workspace, plan, folder), score_views.prepared)
+    output.show(export.prepare(workspace, plan, folder), score_views.prepared)
 
 
 @click.command("eval")
@@ -138,7 +139,7 @@ def prepare(workspace: Workspace, output: Output, plan: Plan, folder: Path | Non
 )
 @click.option("--fold", metavar="N|all", help="FVQA's fold.  [default: the run's, or 0]")
 @split_option
-@click.option("--model", metavar="FILE.py:CLASS", help="The class of a run of your own model.")
+@model_option
 @click.option("--stem", is_flag=True, help="Stem both sides, in place of the official rule.")
 @click.option(
     "--details",
@@ -162,19 +163,18 @@ def evaluate(
 
     For a split without answers, a run's results file is written for submission.
     """
-    from kgvqa.tasks import task_named
+    from kgvqa.datasets.tasks import task_named
 
     task = task_named(dataset).stemming() if stem else task_named(dataset)
     if predictions and not run:
-        from kgvqa.results_files import score_file
+        from kgvqa.evaluation.results_files import score_file
 
         report = score_file(workspace, task, predictions, fold, split, details)
     elif run and not predictions:
-        from kgvqa.evaluation import evaluate_runs
-        from kgvqa.plans import Plan
+        from kgvqa.evaluation.run_scores import evaluate_runs
+        from supervqa.models.own import own_module
 
-        own = Plan(dataset=dataset, model=model).own if model else None
-        report = evaluate_runs(workspace, task, run, fold, split, own, details)
+        report = evaluate_runs(workspace, task, run, fold, split, own_module(model), details)
     else:
         raise click.UsageError("Give either --run or --predictions.")
     output.show(report, score_views.report)
@@ -182,7 +182,7 @@ def evaluate(
 
 @click.command(
     epilog=f"SUPER's variants are {', '.join(ABLATIONS)}. The state machine's are "
-    f"{', '.join(MACHINE_ABLATIONS)}."
+    f"{', '.join(NSM_ABLATIONS)}."
 )
 @click.argument("variants", nargs=-1)
 @workspace_command
@@ -202,7 +202,7 @@ def ablate(
     A variant is one of the names below, or settings such as iterations=2,gating=false. By default
     all the named ones are run. Repeat the command to resume.
     """
-    from kgvqa import ablation
+    from kgvqa.training import ablation
 
     if table := ablation.ablate(workspace, plan, variants, seeds, execution):
         output.show(table, score_views.ablation)
@@ -228,8 +228,8 @@ def runs(
 
     For two runs, it also gives the questions that the second gains and loses.
     """
-    from kgvqa.comparison import compare
-    from kgvqa.tasks import task_named
+    from kgvqa.datasets.tasks import task_named
+    from kgvqa.evaluation.comparison import compare
 
     result = compare(workspace, names, dataset and task_named(dataset).name, plot)
     output.show(result, score_views.runs)
@@ -253,7 +253,7 @@ def questions(
 
     Give them to any model, and its answers to `kgvqa eval --predictions`.
     """
-    from kgvqa import dataset_questions
+    from kgvqa.evaluation import dataset_questions
 
     for each in dataset_questions.questions(
         dataset, split, fold=fold, k=count, workspace=workspace
@@ -271,7 +271,7 @@ def remove() -> None:
 @workspace_command
 def remove_run(workspace: Workspace, output: Output, name: str) -> None:
     """Remove a run, with its scores and results files."""
-    from kgvqa import removal
+    from kgvqa.maintenance import removal
 
     output.show(removal.remove_run(workspace, name), score_views.removed)
 
@@ -281,7 +281,7 @@ def remove_run(workspace: Workspace, output: Output, name: str) -> None:
 @workspace_command
 def remove_dataset(workspace: Workspace, output: Output, name: str) -> None:
     """Remove a data set, with its features and tensors. Its files and its runs stay."""
-    from kgvqa import removal
+    from kgvqa.maintenance import removal
 
     output.show(removal.remove_dataset(workspace, name), score_views.removed)
 
@@ -293,6 +293,6 @@ def pretrain(workspace: Workspace, output: Output) -> None:
 
     `train --set path_encoder=graph` uses it.
     """
-    from kgvqa.path_encoding import pretraining_report
+    from kgvqa.graph.path_encoder import pretraining_report
 
     output.show(pretraining_report(workspace), views.pretraining)

@@ -58,7 +58,7 @@ def workspace_command(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
     @functools.wraps(command)
     def run(as_json: bool, **options: Any) -> None:
-        from kgvqa.workspace import Workspace
+        from kgvqa.workspace.layout import Workspace
 
         output = Output(sys.stdout, as_json)
         try:

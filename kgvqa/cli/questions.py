@@ -13,10 +13,10 @@ from kgvqa.cli import views
 from kgvqa.cli.output import FILE, Output, Result, workspace_command
 
 if TYPE_CHECKING:
-    from kgvqa.answering import Answer
+    from kgvqa.answering.answer import Answer
     from kgvqa.engine import Engine
-    from kgvqa.queries import Request
-    from kgvqa.workspace import Workspace
+    from kgvqa.requests import Request
+    from kgvqa.workspace.layout import Workspace
     from retrieval.retriever import Retrieved
 
 COUNT = click.IntRange(1, 10_000)
@@ -28,6 +28,9 @@ _ONE_QUESTION = (
     click.option("--labels", metavar="A,B,C", help="What is in the picture, in place of --image."),
 )
 run_option = click.option("--run", metavar="RUN", help="A trained run's name or folder.")
+model_option = click.option(
+    "--model", metavar="FILE.py:CLASS", help="The class of a run of your own model."
+)
 citations_option = click.option(
     "-k", "count", type=COUNT, default=5, help="The most paths to cite."
 )
@@ -40,7 +43,7 @@ def one_question(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _request(question: str | None, image: Path | None, labels: str | None) -> Request:
-    from kgvqa.queries import checked
+    from kgvqa.requests import checked
 
     if question is None or (image is None) == (labels is None):
         raise click.UsageError("Give --question with either --image or --labels.")
@@ -65,7 +68,7 @@ def takes_requests(command: Callable[..., None]) -> Callable[..., None]:
         batch: Path | None,
         **options: Any,
     ) -> None:
-        from kgvqa.queries import about_each_photo, read_requests
+        from kgvqa.requests import about_each_photo, read_requests
 
         if batch and (question, image, labels) != (None, None, None):
             raise click.UsageError("Give --question with --image or --labels, or --batch alone.")
@@ -129,6 +132,7 @@ def paths(
 
 @click.command()
 @run_option
+@model_option
 @citations_option
 @workspace_command
 @takes_requests
@@ -138,6 +142,7 @@ def ask(
     requests: Request | list[Request],
     count: int,
     run: str | None,
+    model: str | None,
 ) -> None:
     """Answer a question about a picture, and cite the facts.
 
@@ -145,7 +150,7 @@ def ask(
     """
     from kgvqa.engine import Engine
 
-    with Engine(workspace, run=run, cache_texts=True) as engine:
+    with Engine(workspace, run=run, model=model, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
         _show_each(requests, engine, answers, output, views.answer)
 
@@ -155,7 +160,7 @@ def ask(
 @click.option("--dataset", metavar="NAME", help="With --id, in place of a question of your own.")
 @click.option("--id", "key", metavar="ID", help="A question_id of that data set.")
 @run_option
-@click.option("--model", metavar="FILE.py:CLASS", help="With --id, the class of a run of your own.")
+@model_option
 @citations_option
 @click.option(
     "--output",
@@ -184,22 +189,22 @@ def explain(
     --run alone gives only the map. For a state machine, the page shows its steps instead.
     """
     is_own_question = (question, image, labels) != (None, None, None)
-    if (dataset is None) != (key is None) or (dataset and is_own_question) or (model and not key):
+    if (dataset is None) != (key is None) or (dataset and is_own_question):
         raise click.UsageError("Give --dataset with --id, or --question with --image or --labels.")
     request = _request(question, image, labels) if is_own_question or not (run or dataset) else None
     if file and file.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"The page is HTML, so --output must end in .html, not {file.name}.")
 
-    from kgvqa import explanation
+    from kgvqa.explanation import answer_page
 
     if dataset and key is not None:
-        from kgvqa.question_explanation import explain_question
-        from kgvqa.tasks import task_named
+        from kgvqa.datasets.tasks import task_named
+        from kgvqa.explanation.question_page import explain_question
 
         task = task_named(dataset)
         result = explain_question(workspace, task, key, run, model, count, file)
     else:
-        result = explanation.explain(workspace, request, run, count, file)
+        result = answer_page.explain(workspace, request, run, model, count, file)
     output.show(result, views.explanation)
 
 
@@ -208,6 +213,7 @@ def explain(
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 picks a free one.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name that callers use for it.")
 @run_option
+@model_option
 @workspace_command
 def serve(
     workspace: Workspace,
@@ -216,10 +222,17 @@ def serve(
     port: int,
     allow_host: tuple[str, ...],
     run: str | None,
+    model: str | None,
 ) -> None:
     """Serve a page for photos and questions, and answers, paths and tensors over HTTP."""
     from kgvqa.service import server
 
     server.serve(
-        workspace, run, host, port, allow_host, lambda url: output.show({"url": url}, views.serving)
+        workspace,
+        run,
+        model,
+        host,
+        port,
+        allow_host,
+        lambda url: output.show({"url": url}, views.serving),
     )

@@ -10,7 +10,7 @@ from ingest.datasets.records import Question
 from ingest.detections import DetectedObject, Detections
 from kg.paths import spoken
 from kg.tables import GraphTables
-from kgvqa.dataset import Dataset, Entry, Pictures
+from kgvqa.datasets.dataset import Dataset, Pictures, StoredPicture
 
 _TEMPLATES = {
     "usedfor": "Which object is used for {}?",
@@ -41,7 +41,7 @@ def generated_dataset(graph: GraphTables, count: int = 800) -> Dataset:
         answer = chance.choice(heads[text])
         others = chance.sample([t for t in things if t not in heads[text]], chance.randint(1, 4))
         objects = [_placed(label, chance) for label in (answer, *others)]
-        pictures[str(number)] = Entry.of(Detections(objects=objects, width=1, height=1))
+        pictures[str(number)] = StoredPicture.of(Detections(objects=objects, width=1, height=1))
         questions.append(
             Question(
                 id=number,

@@ -12,10 +12,12 @@ from typing import Any
 from kgvqa.console import say
 from kgvqa.demo.starter import generated_dataset, starter_graph
 from kgvqa.engine import Engine
-from kgvqa.jobs import Job
-from kgvqa.prepared import prepared_for
-from kgvqa.run_inputs import Inputs
-from kgvqa.workspace import Workspace
+from kgvqa.inputs.dataset_tensors import DatasetTensors
+from kgvqa.inputs.spec import InputSpec
+from kgvqa.training.jobs import Job
+from kgvqa.training.runner import trained
+from kgvqa.workspace.layout import Workspace
+from supervqa.config import Execution
 from supervqa.metrics import FVQA_RULE
 from supervqa.presets import PRESETS
 
@@ -45,17 +47,14 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
 
     say("3/3 Training a small SUPER on questions generated from the graph")
     dataset = generated_dataset(graph)
-    settings = PRESETS["default"].changed(SMALL_MODEL)
-    prepared = prepared_for(
-        workspace, dataset, Inputs.chosen(dataset, settings.model), settings.model
+    config = PRESETS["default"].changed(SMALL_MODEL)
+    tensors = DatasetTensors(
+        workspace, dataset, InputSpec.chosen(dataset, config.model), config.model
     )
-    run = Job(
-        prepared=prepared,
-        rule=FVQA_RULE,
-        settings=settings,
-        preset="small",
-        questions=dataset.questions,
-    ).trained()
+    job = Job(
+        tensors=tensors, rule=FVQA_RULE, config=config, preset="small", questions=dataset.questions
+    )
+    run, _ = trained(job, Execution())
     with Engine(workspace, run=run, cache_texts=True) as engine:
         answers = [engine.ask(question, image=photo).to_json() for question in QUESTIONS]
     command = _command()

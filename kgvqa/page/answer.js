@@ -51,7 +51,7 @@ function showPhoto(photo, objects, cited = new Set()) {
 
 function clearAnswer() {
   shown = null;
-  byId("verdict").hidden = true;
+  byId("prediction").hidden = true;
   byId("note").textContent = "";
   byId("graph").classList.add("absent");
   byId("facts").replaceChildren();
@@ -64,7 +64,7 @@ function showAnswer(result, photo) {
   clearAnswer();
   shown = result;
   showPhoto(photo, result.objects, new Set(result.paths.flatMap((path) => path.concepts)));
-  byId("verdict").hidden = false;
+  byId("prediction").hidden = false;
   byId("answer").textContent = result.answer ?? "I don't know";
   byId("confidence").textContent = result.answer === null ? "" : `confidence ${percent(result.confidence)}`;
   const others = result.runners_up.filter((guess) => guess.confidence >= 0.005).map((guess) => `${guess.answer} (${percent(guess.confidence)})`);

@@ -1,1 +1,1 @@
-"""Scene graphs for the Neural State Machine: from pictures, to tensors, and to questions."""
+"""Scene graphs for the Neural State Machine: parsed from pictures, and turned into questions."""

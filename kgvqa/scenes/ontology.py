@@ -16,7 +16,7 @@ def _listed(**groups: str) -> dict[str, list[str]]:
     }
 
 
-# A run knows these by their order, so a change to it needs a new format of runs.
+# A run knows the types by name, and has no weights for a new one.
 ATTRIBUTE_TYPES = _listed(
     color="white black green blue brown red gray yellow orange dark silver pink tan purple blond "
     "gold beige light_brown light_blue dark_brown dark_blue cream_colored maroon khaki teal navy "

@@ -15,20 +15,20 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from ingest.detections import MAX_DETECTIONS, DetectedObject, Picture, SceneGraph
-from kgvqa import tagging
 from kgvqa.scenes.graphs import Link, Node, Scene, Term, labelled_scene, node_of
 from kgvqa.scenes.ontology import OBJECT, UNTYPED, property_of
-from retrieval.text import TextEncoder
-from supervqa.nsm.relations import RelationNetwork, graph_of
+from kgvqa.vision import tagger
+from retrieval.encoders.text import TextEncoder
+from supervqa.models.nsm.relations import RelationNetwork, graph_of
 
 VERSION = 1
 """Part of every cache key. Raise it with any change to the parser or its training."""
 
 _NAMES_EACH, _RELATIONS_EACH, _TAGS = 3, 3, 16
 _FAINTEST = 0.1
-# The weights of likeness in pixels, of the detector's label, and of how common a name is.
-_NAME_LOOKS, _NAME_LABEL, _NAME_COUNT = 0.6, 12.0, 1.0
-_ATTRIBUTE_LOOKS, _UNSAID = 0.5, 0.05
+# The weights of similarity in pixels, of the detector's label, and of how common a name is.
+_NAME_SIMILARITY, _NAME_LABEL, _NAME_COUNT = 0.6, 12.0, 1.0
+_ATTRIBUTE_SIMILARITY, _UNSAID = 0.5, 0.05
 
 
 def packed(network: RelationNetwork, counts_OA: Tensor, about: dict[str, Any]) -> bytes:
@@ -87,8 +87,8 @@ class SceneParser:
         """A node for each box, and for the things that the whole picture looks most like."""
         names, seen = self.about["names"], picture.detections
         rows_SV = torch.from_numpy(picture.feature_rows.astype(np.float32))
-        names_OV, attributes_AV = self._looks
-        logits_SO = _NAME_LOOKS * rows_SV @ names_OV.T + _NAME_COUNT * self._counts_O.log()
+        names_OV, attributes_AV = self._prompt_vectors
+        logits_SO = _NAME_SIMILARITY * rows_SV @ names_OV.T + _NAME_COUNT * self._counts_O.log()
         if seen.objects:
             labels_SE = torch.from_numpy(self._text.encode([each.label for each in seen.objects]))
             logits_SO[1:] += _NAME_LABEL * labels_SE @ self._names_OE.T
@@ -99,8 +99,8 @@ class SceneParser:
         ).indices
         objects = [*seen.objects, *(DetectedObject(label=names[tag]) for tag in tags.tolist())]
         shares_SO = torch.cat([shares_SO, torch.eye(len(names))[tags]])
-        looks_SA = torch.cat([rows_SV[1:], rows_SV[[0] * len(tags)]]) @ attributes_AV.T
-        described_SA = self._attributes(shares_SO, looks_SA)
+        similarity_SA = torch.cat([rows_SV[1:], rows_SV[[0] * len(tags)]]) @ attributes_AV.T
+        described_SA = self._attributes(shares_SO, similarity_SA)
         nodes = []
         for each, shares_O, shares_A in zip(objects, shares_SO, described_SA, strict=True):
             best = shares_O.topk(min(_NAMES_EACH, len(names)))
@@ -115,7 +115,7 @@ class SceneParser:
             nodes.append(node_of(each.model_copy(update={"label": terms[0].text}), seen, terms))
         return nodes
 
-    def _attributes(self, names_SO: Tensor, looks_SA: Tensor) -> Tensor:
+    def _attributes(self, names_SO: Tensor, similarity_SA: Tensor) -> Tensor:
         """For each type, what is usual for the name, moved by the pixels. The rest is "unsaid"."""
         usual_A = self._counts_OA.sum(0) / self._counts_O.sum()
         priors_SA = names_SO @ ((self._counts_OA + 5 * usual_A) / (self._counts_O[:, None] + 5))
@@ -123,7 +123,7 @@ class SceneParser:
         shares_SA = torch.zeros_like(priors_SA)
         for kind in types_A[types_A != UNTYPED].unique().tolist():
             own_SI = priors_SA[:, types_A == kind]
-            logits_SI = own_SI.log() + _ATTRIBUTE_LOOKS * looks_SA[:, types_A == kind]
+            logits_SI = own_SI.log() + _ATTRIBUTE_SIMILARITY * similarity_SA[:, types_A == kind]
             said_S1 = own_SI.sum(1, keepdim=True).clamp(max=1)
             said_S1 = said_S1 / (said_S1 + _UNSAID * (1 - said_S1))
             shares_SA[:, types_A == kind] = said_S1 * logits_SI.softmax(1)
@@ -138,8 +138,8 @@ class SceneParser:
         return torch.from_numpy(self._text.encode(self.about["names"]))
 
     @cached_property
-    def _looks(self) -> tuple[Tensor, Tensor]:
+    def _prompt_vectors(self) -> tuple[Tensor, Tensor]:
         names, attributes = self.about["names"], self.about["attributes"]
         texts = [*names, *(f"something {attribute}" for attribute in attributes)]
-        vectors_TV = torch.from_numpy(tagging.LIKENESS_SCALE * tagging.prompt_vectors(texts))
+        vectors_TV = torch.from_numpy(tagger.SIMILARITY_SCALE * tagger.prompt_vectors(texts))
         return vectors_TV[: len(names)], vectors_TV[len(names) :]

@@ -9,19 +9,19 @@ from torch import Tensor
 
 from ingest.detections import SceneGraph
 from kg.errors import KgvqaError
-from kgvqa import caches
 from kgvqa.console import progress, say
-from kgvqa.dataset import Dataset
-from kgvqa.ingestion import require_dataset
+from kgvqa.datasets.dataset import Dataset
+from kgvqa.datasets.ingestion import require_dataset
+from kgvqa.datasets.tasks import TASKS
 from kgvqa.scenes import parser
 from kgvqa.scenes.ontology import LEFT, RIGHT
-from kgvqa.tasks import TASKS
-from kgvqa.workspace import Workspace
+from kgvqa.workspace import caches
+from kgvqa.workspace.layout import Workspace
 from retrieval.cache import chunks, digest
-from retrieval.text import TextEncoder
-from supervqa.nsm import relations
-from supervqa.nsm.geometric import Batch, Data
-from supervqa.run import SCENE_PARSER
+from retrieval.encoders.text import TextEncoder
+from supervqa.data.artifacts import SCENE_PARSER
+from supervqa.models.nsm import relations
+from supervqa.models.nsm.geometric import Batch, Data
 
 # The sizes of the paper's vocabulary.
 _NAMES, _ATTRIBUTES, _RELATIONS = 785, 303, 170
@@ -68,25 +68,25 @@ def _learnt(training: Sequence[str], scoring: Sequence[str], text: TextEncoder) 
             counts_OA[known_names[name], known_attributes[attribute]] = count
 
     known_kinds, rows = _commonest(kinds, _RELATIONS), dict[str, int]()
-    taught, scored = (_tensors(each, rows, known_kinds) for each in (training, scoring))
-    if not taught or not known_kinds:
+    learnt_from, scored = (_tensors(each, rows, known_kinds) for each in (training, scoring))
+    if not learnt_from or not known_kinds:
         raise KgvqaError("No training scene graph has a relation. Use GQA's official graphs.")
-    for graph in taught:
+    for graph in learnt_from:
         is_known_E = graph.relations >= 0
         graph.true_index, graph.relations = (
             graph.true_index[:, is_known_E],
             graph.relations[is_known_E],
         )
     names_TV = torch.from_numpy(text.encode(list(rows)))
-    with progress("Learning relations (once)", relations.steps_for(len(taught))) as advance:
-        network = relations.trained(taught, names_TV, len(known_kinds), advance)
+    with progress("Learning relations (once)", relations.steps_for(len(learnt_from))) as advance:
+        network = relations.trained(learnt_from, names_TV, len(known_kinds), advance)
     sideways = [known_kinds[name] for name in (LEFT, RIGHT) if name in known_kinds]
     about = {
         "names": list(known_names),
         "counts": [names[name] for name in known_names],
         "attributes": list(known_attributes),
         "relations": list(known_kinds),
-        "report": _report(network, names_TV, taught, scored, sideways) if scored else None,
+        "report": _report(network, names_TV, learnt_from, scored, sideways) if scored else None,
     }
     return parser.packed(network, counts_OA, about)
 
@@ -114,7 +114,7 @@ def _tensors(graphs: Iterable[str], rows: dict[str, int], kinds: dict[str, int])
 def _report(
     network: relations.RelationNetwork,
     names_TV: Tensor,
-    taught: Sequence[Data],
+    learnt_from: Sequence[Data],
     scored: Sequence[Data],
     sideways: list[int],
 ) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def _report(
     Without left and right, those are neither asked about nor guessed.
     """
     usual: dict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
-    for graph in taught:
+    for graph in learnt_from:
         for pair, kind in zip(
             graph.names[graph.true_index].T.tolist(), graph.relations.tolist(), strict=True
         ):

@@ -13,16 +13,16 @@ from starlette.requests import ClientDisconnect
 
 from kg.errors import KgvqaError, UnavailableError
 from kgvqa import page
-from kgvqa.answering import Answer
+from kgvqa.answering.answer import Answer
 from kgvqa.engine import Engine
-from kgvqa.queries import Request
-from kgvqa.service import bodies
+from kgvqa.requests import Request
+from kgvqa.service import bodies, responses
 from kgvqa.service.access import Access
 from kgvqa.service.batching import Batcher, Check
 from retrieval.retriever import Retrieved
 
 _FAULTS: dict[int | str, dict[str, Any]] = {
-    status: {"model": bodies.Fault, "description": description}
+    status: {"model": responses.Fault, "description": description}
     for status, description in {
         400: "The Host header is not the service's, or the form is malformed.",
         401: "The token is missing or wrong.",
@@ -33,6 +33,8 @@ _FAULTS: dict[int | str, dict[str, Any]] = {
     }.items()
 }
 _BINARY = "application/octet-stream"
+_PATHS = responses.described(Retrieved | list[Retrieved])
+_ANSWER = responses.described(Answer | list[Answer])
 
 
 def create_app(
@@ -71,22 +73,20 @@ def create_app(
         return HTMLResponse(page.document(), headers={"X-Frame-Options": "DENY"})
 
     @app.get("/health")
-    def health() -> bodies.Health:
+    def health() -> responses.Health:
         """The graph that the next question will search."""
         graph = engine.health()
-        return bodies.Health(status="ok" if graph else "no graph", store=engine.store, graph=graph)
+        return responses.Health(
+            status="ok" if graph else "no graph", store=engine.store, graph=graph
+        )
 
-    @app.post(
-        "/paths", response_model=bodies.Paths | list[bodies.Paths], openapi_extra=bodies.openapi()
-    )
+    @app.post("/paths", response_model=_PATHS, openapi_extra=bodies.openapi())
     async def paths(request: fastapi.Request) -> Response:
         """The best `k` paths from a question to a picture. A list is answered with a list."""
         asked = await with_labels(request)
         return _replies(asked, await batcher.paths(_listed(asked), _check(request)))
 
-    @app.post(
-        "/ask", response_model=bodies.Answer | list[bodies.Answer], openapi_extra=bodies.openapi()
-    )
+    @app.post("/ask", response_model=_ANSWER, openapi_extra=bodies.openapi())
     async def ask(request: fastapi.Request) -> Response:
         """The answer, and at most `k` paths that support it. A list is answered with a list."""
         asked = await bodies.read(request, k=5)
@@ -96,12 +96,12 @@ def create_app(
         return _replies(asked, await batcher.answers(_listed(asked), _check(request)))
 
     @app.post("/photo", openapi_extra=bodies.photo_openapi())
-    async def photo(request: fastapi.Request) -> bodies.Photo:
+    async def photo(request: fastapi.Request) -> responses.Photo:
         """What is seen in a photo, and a JPEG of it that any browser can show."""
         image = await bodies.read_photo(request)
         seen = await batcher.on_photo(engine.look, image, _check(request))
         preview = await batcher.on_photo(page.preview, image, _check(request))
-        return bodies.Photo(objects=seen.objects, **preview)
+        return responses.Photo(objects=seen.objects, **preview)
 
     @app.post(
         "/knowledge",

@@ -12,13 +12,13 @@ from itertools import islice
 
 import numpy as np
 
-from kgvqa.answering import Answer
+from kgvqa.answering.answer import Answer
 from kgvqa.engine import Engine
-from kgvqa.queries import Request
+from kgvqa.requests import Request
 from retrieval.cache import chunks
+from retrieval.encoders.text import Floats
 from retrieval.knowledge import Knowledge
 from retrieval.retriever import Retrieved
-from retrieval.text import Floats
 
 Check = Callable[[], Awaitable[None]]
 """Raises if the caller has gone. It is awaited before each part."""
@@ -36,7 +36,7 @@ class Batcher:
         self.thread = ThreadPoolExecutor(1)
         # Photos have their own, so that they do not hold up every other question.
         self._photo_thread = ThreadPoolExecutor(1)
-        self._turn, self._photo_turn = asyncio.Lock(), asyncio.Lock()
+        self._lock, self._photo_lock = asyncio.Lock(), asyncio.Lock()
         self._waiting: deque[tuple[Sequence[Request], asyncio.Future[list[Retrieved]]]] = deque()
 
     async def paths(self, requests: Sequence[Request], check: Check) -> list[Retrieved]:
@@ -45,7 +45,7 @@ class Batcher:
             await check()
             answer: asyncio.Future[list[Retrieved]] = asyncio.Future()
             self._waiting.append((part, answer))
-            async with self._turn:
+            async with self._lock:
                 while not answer.done():
                     await self._next_pass()
             found += answer.result()
@@ -76,7 +76,7 @@ class Batcher:
         return answers
 
     async def on_photo[T](self, work: Callable[[bytes], T], photo: bytes, check: Check) -> T:
-        async with self._photo_turn:
+        async with self._photo_lock:
             await check()
             return await asyncio.wrap_future(self._photo_thread.submit(work, photo))
 

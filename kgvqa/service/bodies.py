@@ -1,18 +1,16 @@
-"""What callers send, as JSON or as a form, and what they get back."""
+"""What callers send, as JSON or as a form."""
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import fastapi
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 from starlette.datastructures import UploadFile
 
-from ingest.detections import DetectedObject
 from ingest.files import first_fault
 from kg.errors import KgvqaError
-from kg.store import GraphInfo
-from kgvqa.queries import Labels, PathCount, QuestionText, Request, checked
+from kgvqa.requests import Labels, PathCount, QuestionText, Request, checked
 
 MAX_JSON_BYTES = 8 * 2**20
 MAX_FORM_BYTES = 64 * 2**20
@@ -28,8 +26,8 @@ _LAYOUT = (
 _UPLOADS_ONLY = "image must be a file uploaded in a multipart form, not a path or a URL"
 
 
-class Question(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class QuestionBody(BaseModel):
+    model_config = ConfigDict(extra="forbid", title="Question")
 
     question: Annotated[QuestionText, Field(examples=["What is this used for?"])]
     labels: Annotated[Labels, Field(examples=[["umbrella", "person"]])]
@@ -44,84 +42,16 @@ class Question(BaseModel):
         return fields
 
 
-class Edge(BaseModel):
-    head: str
-    relation: str
-    tail: str
-    weight: float
-    wording: Annotated[str, Field(description="Only for the relation `other`.")] = ""
-    file: Annotated[str, Field(description="Only for a user's fact.")] = ""
-    source: Annotated[str, Field(description="Only if that file gives one.")] = ""
-
-
-class Path(BaseModel):
-    concepts: list[str]
-    edges: list[Edge]
-    score: float
-    text: str
-
-
-class Paths(BaseModel):
-    id: str | int | None = None
-    question_entities: list[str]
-    image_entities: list[str]
-    paths: list[Path]
-
-
-class Guess(BaseModel):
-    answer: str
-    confidence: float
-
-
-class Seen(DetectedObject):
-    concepts: list[str]
-
-
-class Word(BaseModel):
-    word: str
-    weight: float
-
-
-class Step(BaseModel):
-    words: list[Word]
-    objects: list[float]
-
-
-class Answer(Paths):
-    traversal: list[Step] | None
-    answer: Annotated[str | None, Field(description="Null where no fact bears on the question.")]
-    confidence: float
-    runners_up: list[Guess]
-    objects: list[Seen]
-
-
-class Photo(BaseModel):
-    preview: Annotated[str, Field(description="A data URL.")]
-    width: int
-    height: int
-    objects: list[DetectedObject]
-
-
-class Health(BaseModel):
-    status: Literal["ok", "no graph"]
-    store: str
-    graph: GraphInfo | None
-
-
-class Fault(BaseModel):
-    detail: str
-
-
 _IMAGE = {"type": "string", "format": "binary"}
-_ONE = TypeAdapter(Question)
+_ONE = TypeAdapter(QuestionBody)
 _BATCH = TypeAdapter(
-    Annotated[list[Question], Field(max_length=MAX_BATCH_QUESTIONS, fail_fast=True)]
+    Annotated[list[QuestionBody], Field(max_length=MAX_BATCH_QUESTIONS, fail_fast=True)]
 )
 
 
 def openapi() -> dict[str, Any]:
     """FastAPI describes one kind of body for each operation, and ours take two."""
-    one = Question.model_json_schema()
+    one = QuestionBody.model_json_schema()
     batch = {"type": "array", "items": one, "maxItems": MAX_BATCH_QUESTIONS}
     fields = {name: one["properties"][name] for name in ("question", "k")}
     form = {
@@ -171,7 +101,7 @@ def _limited(request: fastapi.Request, limit: int) -> fastapi.Request:
 
 
 def _from_json(body: bytes, k: int) -> Request | list[Request]:
-    def request(question: Question) -> Request:
+    def request(question: QuestionBody) -> Request:
         return checked(dict(question) | {"k": question.k or k})
 
     body = body.removeprefix(BOM_UTF8).lstrip()

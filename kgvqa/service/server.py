@@ -14,7 +14,7 @@ from kgvqa.console import say
 from kgvqa.engine import Engine
 from kgvqa.service.app import create_app
 from kgvqa.service.batching import Batcher
-from kgvqa.workspace import Workspace
+from kgvqa.workspace.layout import Workspace
 
 MAX_CONNECTIONS = 1024
 
@@ -22,6 +22,7 @@ MAX_CONNECTIONS = 1024
 def serve(
     workspace: Workspace,
     run: str | None,
+    model: str | None,
     host: str,
     port: int,
     other_hosts: Collection[str],
@@ -31,7 +32,7 @@ def serve(
     token = _token()
     with (
         _listener(host, port, has_token=bool(token)) as listener,
-        Engine(workspace, run=run) as engine,
+        Engine(workspace, run=run, model=model) as engine,
     ):
         batcher = Batcher(engine)
         if engine.health() is None:

@@ -1,4 +1,4 @@
-"""Store a workspace with a released kgvqa, for tests/test_releases.py. All its data is generated.
+"""Store a workspace with a released kgvqa, for test_releases.py. All its data is generated.
 
 python -m tests.releases.record CHECKOUT ARCHIVE.tar.xz
 
@@ -58,10 +58,10 @@ PATHS = (
 )
 PREDICT = """import json, sys
 from pathlib import Path
-from supervqa.course import Course
+from supervqa.data.prepared import PreparedData
 from supervqa.run import Run
-run, course = Run.load(Path(sys.argv[1])), Course.load(Path(sys.argv[2]))
-predictions = run.predict(course.exam.examples)
+run, data = Run.load(Path(sys.argv[1])), PreparedData.load(Path(sys.argv[2]))
+predictions = run.predict(data.evaluation_set.examples)
 print(json.dumps([[each.answers[0].text, each.confidences] for each in predictions]))"""
 
 

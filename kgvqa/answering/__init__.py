@@ -1,0 +1,1 @@
+"""The pipeline from a question to a cited answer, and the answerers."""

@@ -1,0 +1,54 @@
+"""What `ask` returns."""
+
+from typing import Any, NamedTuple
+
+from kg.paths import GraphPath
+from kgvqa.context.samples import Seen
+
+Gates = list[list[list[float]]]
+
+
+class Guess(NamedTuple):
+    answer: str
+    confidence: float
+
+
+class WordWeight(NamedTuple):
+    word: str
+    weight: float
+
+
+class Step(NamedTuple):
+    """One step of a state machine."""
+
+    words: list[WordWeight]
+    """The question's words, with the attention on each."""
+    objects: list[float]
+    """The probability on each of the answer's objects, after the step."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"words": [word._asdict() for word in self.words], "objects": self.objects}
+
+
+class Answer(NamedTuple):
+    """`answer` is None where nothing that was found bears on the question."""
+
+    answer: str | None
+    confidence: float
+    paths: list[GraphPath]
+    runners_up: list[Guess]
+    question_entities: list[str]
+    image_entities: list[str]
+    objects: list[Seen]
+    gates: Gates | None
+    """With a run: in each of SUPER's iterations, the gate from each module to each."""
+    traversal: list[Step] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        steps = self.traversal
+        return {name: value for name, value in self._asdict().items() if name != "gates"} | {
+            "objects": [each.to_json() for each in self.objects],
+            "paths": [path.to_json() for path in self.paths],
+            "runners_up": [guess._asdict() for guess in self.runners_up],
+            "traversal": None if steps is None else [step.to_json() for step in steps],
+        }

@@ -1,0 +1,122 @@
+"""The first two stages of the pipeline, for every answerer that reads labels and the graph."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from ingest.detections import CONFIDENT_OBJECT, Picture
+from kg.paths import spoken
+from kgvqa.context.samples import Context, Sample, Seen, Subjects, distinct_pictures, with_pictures
+from kgvqa.context.subjects import link_subjects
+from kgvqa.vision.tagger import Tagger
+from retrieval.cache import Cache
+from retrieval.encoders.text import TextEncoder
+from retrieval.evidence import Findings, evidence_for
+from retrieval.own_intent import own_facts
+from retrieval.ranking import FRAMING_WORDS
+from retrieval.retriever import Query, Retrieved, Retriever
+from supervqa.config import ALL_PATHS
+
+if TYPE_CHECKING:
+    from retrieval.entities import EntityLinker, Word
+
+TOP_PATHS = 24
+
+_STEM_LETTERS = 5
+_NOT_A_TOPIC = FRAMING_WORDS | {"capable", "describe", "likely", "property", "visible"}
+
+
+@dataclass
+class ContextBuilder:
+    text: TextEncoder
+    retriever: Retriever | None
+    """Without one, there are no paths."""
+    tagger: Callable[[], Tagger]
+    """It is called only for pictures that come from pixels."""
+    cache: Cache | None = None
+    """Where found paths are kept."""
+
+    def tagged(self, samples: Sequence[Sample]) -> list[Sample]:
+        tagger = functools.cache(self.tagger)
+        return with_pictures(samples, lambda each: tagger().tagged(each) if each.features else each)
+
+    def find_subjects(
+        self, samples: Sequence[Sample], adapt: Callable[[Picture], Picture] = lambda same: same
+    ) -> list[Context]:
+        """`adapt` gives a picture as the answerer is to see it. People are shown all of it."""
+        whole = distinct_pictures(samples := self.tagged(samples))
+        adapted = distinct_pictures(samples := with_pictures(samples, adapt))
+        labels = (each.label for picture in whole.values() for each in picture.detections.objects)
+        seen = [picture.detections for picture in adapted.values()]
+        linked, concepts = link_subjects(seen, labels, self._linker)
+        subjects = dict(zip(adapted, linked, strict=True))
+        objects = {
+            key: [Seen(o.label, o.score, o.box, concepts[o.label]) for o in x.detections.objects]
+            for key, x in whole.items()
+        }
+        return [Context(x, objects[x.picture_id], subjects[x.picture_id]) for x in samples]
+
+    def propose(self, contexts: Sequence[Context], most_paths: int = ALL_PATHS) -> list[Context]:
+        """The candidate answers are the subjects, and the concepts on the paths that reach them."""
+        asked = [(c.sample.question, c.subjects) for c in contexts if c.subjects is not None]
+        found = self._retrieve([Query(q, (), TOP_PATHS, each.entities) for q, each in asked])
+        found = [each._replace(paths=each.paths[: min(most_paths, ALL_PATHS)]) for each in found]
+        findings = [self._findings(*pair, each) for pair, each in zip(asked, found, strict=True)]
+        return [
+            context._replace(
+                retrieved=retrieved,
+                findings=own,
+                evidence=evidence,
+                has_nothing=not (own.paths if self.retriever else own.seen),
+            )
+            for context, retrieved, own, evidence in zip(
+                contexts, found, findings, evidence_for(findings, self.text), strict=True
+            )
+        ]
+
+    def confident_paths(self, samples: Sequence[Sample], count: int) -> list[Retrieved]:
+        """What `kgvqa paths` finds: those to the confident labels."""
+        return self._retrieve(
+            [Query(x.question, x.picture.detections.confident_labels(), count) for x in samples]
+        )
+
+    def _retrieve(self, queries: Sequence[Query]) -> list[Retrieved]:
+        if self.retriever is None:
+            return [Retrieved([], [], []) for _ in queries]
+        if self.cache is None:
+            return list(self.retriever.top_paths(queries))
+        return self.retriever.cached_top_paths(queries, self.cache)
+
+    def _findings(self, question: str, subjects: Subjects, found: Retrieved) -> Findings:
+        words, paths, seen = self._linker.content_words(question), found.paths, subjects.seen
+        topic = " ".join(word.surface for word in words if _NOT_A_TOPIC.isdisjoint(word))
+        spellings = {form for word in words for form in word if form not in _NOT_A_TOPIC}
+        phrases = {spoken(entity) for entity in found.question_entities} - _NOT_A_TOPIC
+        stems = set(chain(*map(_stems, words)))
+
+        def overlap(text: str, apart_from: str) -> float:
+            others = self._linker.content_words(apart_from)
+            own = [word for word in self._linker.content_words(text) if word not in others]
+            return sum(not stems.isdisjoint(_stems(word)) for word in own) / max(len(own), 1)
+
+        facts = [
+            fact
+            for fact in own_facts(paths, overlap)
+            if seen[spoken(paths[fact.number].concepts[-1])].confidence >= CONFIDENT_OBJECT
+            or fact.entity_overlap
+        ]
+        named = frozenset(spellings | phrases)
+        return Findings(question, named, topic or question, seen, subjects.captions, paths, facts)
+
+    @functools.cached_property
+    def _linker(self) -> EntityLinker:
+        from retrieval.entities import EntityLinker
+
+        return self.retriever.linker if self.retriever else EntityLinker(lambda names: set())
+
+
+def _stems(word: Word) -> list[str]:
+    """Enough of each form to match "supplier" with "supplied"."""
+    return [form[:_STEM_LETTERS] if form.isalpha() else form for form in word]

@@ -1,0 +1,1 @@
+"""Data sets in a workspace: benchmarks, ingest, storage and splits."""

@@ -1,0 +1,1 @@
+"""Scoring runs and results files, and comparing them."""

@@ -1,0 +1,1 @@
+"""The pages that `kgvqa explain` writes."""

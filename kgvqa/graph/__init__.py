@@ -1,0 +1,1 @@
+"""Filling a workspace's graph, and pretraining its path encoder."""

@@ -1,0 +1,167 @@
+"""Loading, listing and removing the user's tables of facts."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ingest.facts import read_facts
+from kg.errors import KgvqaError
+from kg.own_facts import SCHEMA
+from kg.paths import Edge, printable
+from kgvqa.console import progress, say
+from kgvqa.workspace.layout import Workspace
+
+Report = dict[str, Any]
+
+_MAX_NAME_CHARACTERS = 200
+_ATTRIBUTE = ["head", "relation", "wording"]
+_FACT = [*_ATTRIBUTE, "tail"]
+
+
+def ingest_facts(workspace: Workspace, file: Path, name: str | None = None) -> Report:
+    """The table takes the place of the one called `name`, or else of this file's earlier facts."""
+    if name is not None and not 0 < len(name := printable(name)) <= _MAX_NAME_CHARACTERS:
+        raise KgvqaError(f"--name must have from 1 to {_MAX_NAME_CHARACTERS} characters.")
+    facts, path, store = read_facts(file), file.resolve(), workspace.graph_store
+    report: Report = {}
+
+    def with_the_file(stored: pl.DataFrame) -> pl.DataFrame:
+        cited, replaced = _place_for(facts.table, path, name, stored)
+        others = stored.filter(~pl.col("file").is_in(replaced))
+        differing = _differing(others, facts.table).group_by("file").len().sort("file")
+        report.update(
+            file=cited, replaced=len(stored) - len(others), differing=dict(differing.iter_rows())
+        )
+        new = facts.table.with_columns(file=pl.lit(cited), path=pl.lit(_text(path)))
+        return pl.concat([others, new.select(SCHEMA.names())])
+
+    store.change_own_facts(with_the_file, progress)
+    if not (name or report["replaced"]) and report["file"] != _text(path.name):
+        say(f"Another {path.name} was loaded first, so this one is {report['file']}.")
+    wordings = (
+        pl.when(pl.col("wording") != "").then("wording").otherwise(pl.col("relation").cast(str))
+    )
+    counts = facts.table.group_by(wordings).len().sort("len", "wording", descending=[True, False])
+    return report | {
+        "facts": len(facts.table),
+        "rows": facts.rows,
+        "dropped": facts.dropped,
+        "skipped": facts.skipped,
+        "relations": dict(counts.iter_rows()),
+        "store": store.place,
+    }
+
+
+def list_files(workspace: Workspace) -> Report:
+    files = workspace.graph_store.own_facts().group_by("file", "path").len("facts").sort("file")
+    return {"files": [row | {"exists": _exists(row["path"])} for row in files.to_dicts()]}
+
+
+def list_facts(workspace: Workspace, file: str) -> Report:
+    stored = workspace.graph_store.own_facts()
+    name = _name_of(file, stored)
+    edges = map(Edge._make, stored.filter(file=name).select(Edge._fields).iter_rows())
+    return {"file": name, "facts": [edge.to_json() | {"text": edge.text} for edge in edges]}
+
+
+def remove_facts(workspace: Workspace, file: str) -> Report:
+    report: Report = {}
+
+    def without_the_file(stored: pl.DataFrame) -> pl.DataFrame:
+        removed = stored.filter(file=(name := _name_of(file, stored)))
+        report.update(file=name, path=removed["path"][0], removed=len(removed))
+        return stored.filter(pl.col("file") != name)
+
+    workspace.graph_store.change_own_facts(without_the_file, progress)
+    return report
+
+
+def _place_for(
+    new: pl.DataFrame, path: Path, name: str | None, stored: pl.DataFrame
+) -> tuple[str, list[str]]:
+    """The name to cite, and the names of the tables that go."""
+    paths = _paths_by_name(stored)
+    from_here = [each for each in paths if paths[each] == _text(path)]
+    if name:
+        # One file may be a new export each time, so what was named before stays.
+        return name, [name, *(each for each in from_here if _is_its_own_name(each, paths[each]))]
+    if from_here:
+        return _only(from_here, path), from_here
+    moved = [
+        each
+        for each in stored.join(new, _ATTRIBUTE, "semi")["file"].unique().sort()
+        if _has_only_moved(stored.filter(file=each), new, path)
+    ]
+    given = (each for each in moved if not _is_its_own_name(each, paths[each]))
+    return next(given, None) or _free_name(path, paths.keys() - moved), moved
+
+
+def _has_only_moved(old: pl.DataFrame, new: pl.DataFrame, path: Path) -> bool:
+    """Whether `new` has all the facts of a file that is gone. A changed version is refused."""
+    name, was = old["file"][0], old["path"][0]
+    is_gone, kept = not _exists(was), len(old.join(new, _FACT, "semi"))
+    if kept == len(old):
+        return is_gone and 2 * kept >= len(new)
+    shared = len(old.join(new, _ATTRIBUTE, "semi")) if is_gone else kept
+    is_alike = 2 * shared >= min(len(old), len(new)) or (is_gone and Path(was).name == path.name)
+    changed = _differing(old, new)
+    if is_alike and (is_gone or len(changed)):
+        outdated = changed if len(changed) else old.join(new, _FACT, "anti")
+        example = Edge._make(outdated.select(Edge._fields).row(0)).text
+        raise KgvqaError(
+            f"{path.name} looks like a new version of {name} ({was}"
+            f"{', which is gone' * is_gone}), but lacks some of its facts, such as {example!r}. "
+            f"To replace that table, add --name {shlex.quote(name)}. To keep both, add --name "
+            "with a new name. Nothing was changed."
+        )
+    return False
+
+
+def _differing(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The old facts for which `new` has only other values."""
+    return old.join(new, _ATTRIBUTE, "semi").join(new, _FACT, "anti").sort(_FACT)
+
+
+def _exists(path: str) -> bool:
+    """Never an error: the path may be another user's, or another machine's."""
+    return os.access(path, os.F_OK)
+
+
+def _text(path: Path | str) -> str:
+    return str(path).encode(errors="replace").decode()
+
+
+def _paths_by_name(stored: pl.DataFrame) -> dict[str, str]:
+    return dict(stored.select("file", "path").unique().sort("file").iter_rows())
+
+
+def _is_its_own_name(name: str, path: str) -> bool:
+    return f"/{Path(path).as_posix()}".endswith(f"/{name}")
+
+
+def _free_name(path: Path, taken: set[str]) -> str:
+    endings = (Path(*path.parts[-count:]).as_posix() for count in range(1, len(path.parts) + 1))
+    if free := next((name for name in map(_text, endings) if name not in taken), None):
+        return free
+    raise KgvqaError(f"Another table is called {path}. Give this one a name with --name.")
+
+
+def _only(names: list[str], path: Path) -> str:
+    if len(names) > 1:
+        raise KgvqaError(f"{path} was loaded as {' and as '.join(names)}. Give one of those names.")
+    return names[0]
+
+
+def _name_of(file: str, stored: pl.DataFrame) -> str:
+    """`file` is a path that was loaded, or else a name that is listed."""
+    paths, path = _paths_by_name(stored), Path(file).expanduser().resolve()
+    from_there = [name for name in paths if paths[name] == _text(path)]
+    if from_there and file not in from_there:
+        return _only(from_there, path)
+    if file in paths:
+        return file
+    loaded = ", ".join(paths) or "none"
+    raise KgvqaError(f"No facts were loaded from {file}. The files that are loaded: {loaded}.")

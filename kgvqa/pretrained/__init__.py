@@ -1,0 +1,1 @@
+"""Pretrained models: which are used, their files, and loading them."""

@@ -1,0 +1,103 @@
+"""Which pretrained models are used, and how each is known in caches and runs."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from kgvqa.workspace import caches
+from retrieval.cache import digest
+
+
+class Pin(NamedTuple):
+    revision: str
+    files: tuple[str, ...]
+    """All that loading reads."""
+
+
+_TEXT = "sentence-transformers/all-MiniLM-L6-v2"
+_LARGE_TEXT = "sentence-transformers/all-mpnet-base-v2"
+_DETECTOR = "facebook/detr-resnet-50"
+_TAGGER = "google/siglip2-base-patch16-224"
+
+_NETWORK = "config.json", "model.safetensors"
+_TOKENIZER = "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"
+_OF_PICTURES = *_NETWORK, "preprocessor_config.json"
+_OF_SENTENCES = (
+    *(*_NETWORK, *_TOKENIZER, "modules.json", "1_Pooling/config.json"),
+    *("config_sentence_transformers.json", "sentence_bert_config.json"),
+)
+
+# A name without a revision means these, also in the runs and data sets of 0.1.0, which have none.
+# So a default moves on by naming its new revision, and this table stays.
+PINS = {
+    _TEXT: Pin("1110a243fdf4706b3f48f1d95db1a4f5529b4d41", _OF_SENTENCES),
+    _LARGE_TEXT: Pin("e8c3b32edf5434bc2275fc9bab85f82640a19130", _OF_SENTENCES),
+    _DETECTOR: Pin("1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", _OF_PICTURES),
+    _TAGGER: Pin("75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2", (*_OF_PICTURES, *_TOKENIZER)),
+}
+
+
+def text_model() -> str:
+    return _chosen("KGVQA_TEXT_MODEL", _TEXT)
+
+
+def large_text_model() -> str:
+    return _chosen("KGVQA_LARGE_TEXT_MODEL", _LARGE_TEXT)
+
+
+def detector() -> str:
+    return _chosen("KGVQA_DETECTOR", _DETECTOR)
+
+
+def tagger() -> str:
+    return _chosen("KGVQA_TAGGER", _TAGGER)
+
+
+def _chosen(variable: str, default: str) -> str:
+    name = os.environ.get(variable) or default
+    return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def pinned(name: str) -> str:
+    """As NAME@REVISION, if it is one of the default models."""
+    return f"{name}@{PINS[name].revision}" if name in PINS else name
+
+
+def with_pins(extractor: str) -> str:
+    return " ".join(identity(word) if word in PINS else word for word in extractor.split(" "))
+
+
+def without_pins(extractor: str) -> str:
+    names = {identity(name): name for name in PINS}
+    return " ".join(names.get(word, word) for word in extractor.split(" "))
+
+
+def is_local(name: str) -> bool:
+    return Path(name).is_absolute() and Path(name).exists()
+
+
+def identity(name: str) -> str:
+    """A hub name with its revision. A file or a folder is known by its content, on any machine."""
+    if not is_local(name):
+        return re.sub(r"(?<=@[0-9a-f]{12})[0-9a-f]{28}$", "", pinned(name))
+    root = Path(name)
+    files = [
+        path
+        for path in [root, *sorted(root.rglob("*"))]
+        if path.is_file() and not any(part[0] == "." for part in path.relative_to(root).parts)
+    ]
+    contents = caches.shared("words", name).fill(
+        files,
+        lambda path: digest(str(path), path.stat().st_size, path.stat().st_mtime_ns),
+        lambda changed: map(_content, changed),
+        chunk=1,
+        description="",
+    )
+    return f"{root.name}@{digest([each.hex() for each in contents])[:16]}"
+
+
+def _content(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

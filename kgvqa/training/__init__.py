@@ -1,0 +1,1 @@
+"""From the options of `kgvqa train` to a finished run."""

@@ -1,0 +1,1 @@
+"""From pixels to a photo's objects, features and tags."""

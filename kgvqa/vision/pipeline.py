@@ -1,0 +1,100 @@
+"""What is in a request's picture: its labels, or a photo's objects and its tags from the graph."""
+
+import json
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+
+from ingest.detections import DetectedObject, Detections, Picture
+from ingest.photos import Photo, PhotoError
+from kg.errors import GraphReplacedError
+from kg.info import GraphInfo
+from kg.paths import spoken
+from kg.store import GraphStore
+from kgvqa.console import say
+from kgvqa.pretrained import loading, model_names
+from kgvqa.requests import Request
+from kgvqa.vision import extraction
+from kgvqa.vision.tagger import Tagger
+from kgvqa.workspace import caches
+from retrieval import tag_vocabulary
+from retrieval.cache import digest
+
+MAX_OWN_THINGS = 5000
+
+
+class ImagePipeline:
+    """Threads may share one."""
+
+    def __init__(self, store: GraphStore) -> None:
+        self._store = store
+        self._newest: tuple[GraphInfo | None, Tagger] | None = None
+        self._lock = threading.Lock()
+
+    def tagged(self, photos: Sequence[Photo]) -> list[Picture]:
+        pictures = _extracted(photos)
+        return list(map(self.tagger().tagged, pictures)) if pictures else []
+
+    def tagger(self) -> Tagger:
+        """For the newest graph."""
+        with self._lock:
+            while True:
+                info = self._store.info()
+                if self._newest and self._newest[0] == info:
+                    return self._newest[1]
+                try:
+                    self._newest = info, self._tagger(info)
+                except GraphReplacedError:
+                    continue
+
+    def _tagger(self, info: GraphInfo | None) -> Tagger:
+        # The detector's classes are always there, so that even a few own things have rivals.
+        common = [
+            *map(str.lower, extraction.detector_classes()),
+            *(self._common(info) if info else ()),
+        ]
+        own = tag_vocabulary.own_things(self._store.own_facts()) if info and info.files else []
+        if len(own) > MAX_OWN_THINGS:
+            say(
+                f"Your facts are about {len(own):,} things. Photos are searched for the "
+                f"{MAX_OWN_THINGS:,} that have the most facts."
+            )
+        return Tagger(set(map(spoken, common)), set(map(spoken, own[:MAX_OWN_THINGS])))
+
+    def _common(self, info: GraphInfo) -> list[str]:
+        text = loading.text_encoder(model_names.text_model())
+
+        def choose(_: object) -> list[bytes]:
+            with closing(self._store.open()) as graph:
+                if graph.info != info:
+                    raise GraphReplacedError
+                return [json.dumps(tag_vocabulary.common_things(graph, text)).encode()]
+
+        [stored] = caches.shared("words", text.identity).fill(
+            [info.version],
+            lambda version: digest(tag_vocabulary.VERSION, version, text.identity),
+            choose,
+            chunk=1,
+            description="",
+        )
+        return list(json.loads(stored))
+
+
+def requested_pictures(requests: Sequence[Request]) -> list[Picture]:
+    """Without tags."""
+    seen = iter(_extracted([request.image for request in requests if request.image is not None]))
+    return [next(seen) if each.labels is None else _listed(each.labels) for each in requests]
+
+
+def _extracted(photos: Sequence[Photo]) -> list[Picture]:
+    pictures = []
+    for picture in extraction.extract(photos) if photos else ():
+        if isinstance(picture, PhotoError):
+            raise picture
+        pictures.append(picture)
+    return pictures
+
+
+def _listed(labels: Sequence[str]) -> Picture:
+    objects = [DetectedObject(label=label) for label in labels if label.strip()]
+    return Picture(detections=Detections(objects=objects))

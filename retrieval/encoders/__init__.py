@@ -1,0 +1,1 @@
+"""Texts, concepts and paths as vectors."""

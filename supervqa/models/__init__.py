@@ -1,0 +1,1 @@
+"""The models: SUPER, the Neural State Machine, and a user's own."""
