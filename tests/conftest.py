@@ -51,7 +51,7 @@ def _no_large_model_unless_slow(request, monkeypatch):
             pytest.fail(f"Mark this test as slow: it loads {name}.")
         return find(name)
 
-    if not request.node.get_closest_marker("slow") and not os.environ.get("ALLOW"):
+    if not request.node.get_closest_marker("slow"):
         monkeypatch.setattr(model_files, "folder_of", folder_of)
 
 

@@ -19,6 +19,7 @@ from kgvqa.scenes.graphs import Link, Node, Scene, Term, labelled_scene, node_of
 from kgvqa.scenes.ontology import OBJECT, UNTYPED, property_of
 from kgvqa.vision import tagger
 from retrieval.encoders.text import TextEncoder
+from supervqa.data.formats import renamed
 from supervqa.models.nsm.relations import RelationNetwork, graph_of
 
 VERSION = 1
@@ -44,7 +45,7 @@ class SceneParser:
         self.weights, self._text = weights, text
         self.identity = weights and (VERSION, hashlib.sha256(weights).hexdigest())
         if weights:
-            state = load(weights)
+            state = renamed(load(weights))
             self.about = json.loads(state.pop("about").numpy().tobytes())
             self._counts_OA = state.pop("counts")
             text_width = state["name.weight"].shape[1]

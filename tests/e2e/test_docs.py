@@ -17,6 +17,8 @@ from kgvqa.cli.main import main
 from tests import support
 from tests.support import CAT_PHOTO, CUP_PHOTO, ROOT, ingest, kgvqa, output_of, serving, write_lines
 
+pytestmark = pytest.mark.slow
+
 PAGES = {
     p.name: p.read_text(encoding="utf-8") for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }

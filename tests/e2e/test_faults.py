@@ -31,6 +31,8 @@ from tests.support import (
     write_okvqa,
 )
 
+pytestmark = pytest.mark.slow
+
 MOMENTS = int(os.environ.get("KGVQA_TEST_FAULTS", 1))
 OF_THE_GRAPH = ["conceptnet", "facts"]
 JOBS = [*OF_THE_GRAPH, "features", "extraction", "preparation", "training"]

@@ -16,6 +16,8 @@ from kgvqa.vision.detector import load_detector
 from kgvqa.vision.embedder import load_image_embedder, load_text_embedder
 from tests.support import CUP_PHOTO, ROOT, TINY, kgvqa, output_of, write_dump, write_okvqa
 
+pytestmark = pytest.mark.slow
+
 NO_NETWORK = """import os, sys
 
 def refuse(event, arguments):

@@ -17,6 +17,8 @@ from kgvqa.datasets.storage import load_dataset
 from supervqa.metrics import fvqa_score
 from tests.support import ingest, kgvqa, output_of, write_lines
 
+pytestmark = pytest.mark.slow
+
 DUMP = "conceptnet/assertions-subset.csv.gz"
 
 
@@ -99,7 +101,9 @@ def test_the_generated_dump_has_its_sizes_and_the_samples_skew(samples, tmp_path
 
 
 def test_paths_for_a_photo(samples, monkeypatch):
-    monkeypatch.setattr("retrieval.things.MAX_THINGS", 400)  # each takes the word tower 50 ms
+    monkeypatch.setattr(
+        "retrieval.tag_vocabulary.MAX_THINGS", 400
+    )  # each takes the text embedder 50 ms
     photo = samples / "fvqa/new_dataset_release/images/COCO_val2014_000000000136.jpg"
     found = kgvqa("paths", "--question", "What is this animal known for?", "--image", photo)
     assert len(found["paths"]) == 10

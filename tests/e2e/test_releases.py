@@ -17,6 +17,8 @@ from supervqa.run import Run
 from tests.releases.record import FACTS, PATHS, RUNS, restore, write_album
 from tests.support import CUP_PHOTO, ROOT, error_of, ingest, kgvqa, output_of, read_only
 
+pytestmark = pytest.mark.slow
+
 ARCHIVES = sorted((ROOT / "tests" / "releases").glob("*.tar.xz"))
 
 

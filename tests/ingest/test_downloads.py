@@ -19,6 +19,7 @@ from tests.support import (
     error_of,
     ingest,
     kgvqa,
+    slow,
     write_dump,
     write_fvqa,
     write_okvqa,
@@ -42,6 +43,7 @@ def official_dump(server, monkeypatch):
     return path
 
 
+@slow
 def test_train_alone_fetches_and_prepares_all_it_lacks(
     workspace, server, official_dump, tmp_path, monkeypatch
 ):
@@ -63,6 +65,7 @@ def test_train_alone_fetches_and_prepares_all_it_lacks(
     assert "needs features from" in error_of("eval", "--dataset", "fvqa", "--run", report["run"])
 
 
+@slow
 def test_okvqas_pictures_are_fetched_only_when_needed(workspace, server, tmp_path, monkeypatch):
     folder = write_okvqa(tmp_path / "okvqa")
     for path in folder.glob("*.json"):

@@ -30,6 +30,7 @@ from tests.support import (
     HUNG_SECONDS,
     KGVQA,
     assertion,
+    slow,
     write_features,
     write_fvqa,
     write_gqa,
@@ -292,6 +293,7 @@ def claiming_pixels(path):
     return path
 
 
+@slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of memory")
 @pytest.mark.parametrize("store", ["embedded"], indirect=True)
 @pytest.mark.parametrize("kind", TOO_MUCH)

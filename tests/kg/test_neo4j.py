@@ -29,6 +29,7 @@ from tests.support import (
     ingest,
     kgvqa,
     require,
+    slow,
     write_dump,
     write_fvqa,
 )
@@ -76,6 +77,7 @@ def test_look_ups_use_the_index(neo4j, load):
         assert "Scan" not in str(plan)
 
 
+@slow
 def test_training_gives_the_same_weights_as_on_the_embedded_store(workspace, request, tmp_path):
     folder = write_fvqa(tmp_path / "fvqa")
 
@@ -104,14 +106,14 @@ def test_training_starts_again_when_the_graph_is_replaced(neo4j, load, tmp_path,
     load()
     ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
     waiting = [read_dump(write_dump(tmp_path / "other.gz", OTHER_FACTS)).tables]
-    cases = ContextBuilder.cases
+    propose = ContextBuilder.propose
 
-    def cases_after_an_ingest(self, asked):
+    def propose_after_an_ingest(self, *asked):
         while waiting:
             Workspace.from_environment().graph_store.publish(waiting.pop())
-        return cases(self, asked)
+        return propose(self, *asked)
 
-    monkeypatch.setattr(ContextBuilder, "cases", cases_after_an_ingest)
+    monkeypatch.setattr(ContextBuilder, "propose", propose_after_an_ingest)
     assert kgvqa("train", "--dataset", "fvqa", *TINY)["graph"]["edges"] == len(OTHER_FACTS)
 
 

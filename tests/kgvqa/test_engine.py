@@ -23,6 +23,7 @@ from tests.support import (
     OTHER_FACTS,
     embedded,
     kgvqa,
+    slow,
     write_dump,
 )
 
@@ -33,6 +34,7 @@ def engine(graph):
         yield engine
 
 
+@slow
 def test_every_form_of_a_question_gives_the_commands_answer(engine):
     question = "Which animal can purr?"
     expected = kgvqa("paths", "--question", question, "--labels", "cat", "-k", 2)

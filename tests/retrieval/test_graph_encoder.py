@@ -11,7 +11,7 @@ from kg.tables import GraphTables
 from retrieval.encoders import link_prediction
 from retrieval.encoders.graph import GraphEncoder
 from retrieval.encoders.link_prediction import Links, evaluate
-from tests.support import FACTS, embedded, error_of, kgvqa, write_dump
+from tests.support import FACTS, embedded, error_of, kgvqa, slow, write_dump
 
 
 @pytest.fixture
@@ -60,6 +60,7 @@ def test_ranks_are_filtered_as_a_plain_loop_filters_them(clubs, text_encoder):
     assert evaluate(model, links) == pytest.approx(expected, abs=1e-3)
 
 
+@slow
 @embedded
 def test_pretraining_learns_links_and_is_cached(clubs, monkeypatch):
     report = kgvqa("pretrain")

@@ -26,6 +26,7 @@ from supervqa.train import loop
 from supervqa.train.distributed import ProcessGroup
 from supervqa.train.loader import Loader
 from supervqa.train.loop import loss_of
+from tests.support import slow
 from tests.tiny_data import (
     ANSWERS,
     CPU,
@@ -152,6 +153,7 @@ def on_fake_cuda(model, inputs):
         yield tree_map_only(torch.Tensor, fake, inputs)
 
 
+@slow
 @pytest.mark.parametrize("dtype", [torch.bfloat16, None], ids=["bf16", "fp32"])
 def test_the_types_and_devices_agree_on_cuda(variant, dtype):
     """Its autocast differs from the CPU's. Fake tensors follow its rules without a GPU."""
@@ -178,6 +180,7 @@ def test_the_network_of_relations_keeps_to_cuda():
     assert (logits.shape, logits.device.type) == ((20, 4), "cuda")
 
 
+@slow
 def test_the_layer_compiles_into_one_graph_with_the_same_gradients():
     data, settings = tiny_data(), PRESETS["paper"].changed([*SMALL, "dropout=0"])
     plain = untrained(settings, *data)

@@ -10,6 +10,7 @@ from kgvqa.vision.detector import load_detector
 from supervqa import hardware
 from supervqa.errors import SuperVqaError
 from supervqa.hardware import best_device, best_dtype
+from supervqa.models.base import Model
 from supervqa.train.distributed import ProcessGroup
 from supervqa.train.loop import _spread_over
 
@@ -79,7 +80,7 @@ def test_a_device_that_cannot_be_had_is_an_error(host, gpus, setting, cause):
 def test_each_process_has_its_own_gpu_before_it_joins_the_others(host):
     chosen = host(V100, T4, H100, LOCAL_WORLD_SIZE="2", LOCAL_RANK="1")
     assert (best_device(), chosen) == (torch.device("cuda:2"), [2])
-    assert _spread_over(ProcessGroup(1, 2, 2), None, best_device())["devices"] == [1, 2]
+    assert _spread_over(ProcessGroup(1, 2, 2), Model, best_device())["devices"] == [1, 2]
     assert [best_dtype(torch.device("cuda", n)) for n in (1, 2)] == [torch.float32, torch.bfloat16]
     host(V100, T4, LOCAL_WORLD_SIZE="2")
     with pytest.raises(SuperVqaError, match="2 processes need as many GPUs, and 1 can"):

@@ -16,6 +16,7 @@ from tests.support import (
     ingest,
     kgvqa,
     output_of,
+    slow,
     write_dump,
     write_fvqa,
     write_lines,
@@ -64,6 +65,7 @@ def test_without_evidence_it_does_not_know(graph, question, labels):
     assert "I don't know" in output_of("ask", "--question", question, "--labels", labels)
 
 
+@slow
 @embedded
 def test_a_batch_and_python_answer_as_single_commands_do(graph, tmp_path):
     shutil.copy(CAT_PHOTO, tmp_path / "photo.png")
@@ -113,6 +115,7 @@ def test_a_run_gives_answers_that_training_never_had(store, tmp_path):
     assert ask("Why?", "flux capacitor", "--run", report["run"])["answer"] is None
 
 
+@slow
 @embedded
 @pytest.mark.parametrize(
     "options", [["--preset=paper"], ["--set=path_encoder=graph"], ["--fold=all"]]
@@ -145,6 +148,7 @@ def test_a_missing_run_or_graph_is_explained(workspace):
         Engine(run=".")
 
 
+@slow
 @embedded
 def test_confidence_is_calibrated_on_training_images(graph, tmp_path):
     folder = write_fvqa(tmp_path / "fvqa", count=600)
@@ -165,6 +169,7 @@ def test_confidence_is_calibrated_on_training_images(graph, tmp_path):
     assert calibrated["calibration_error"] < raw["calibration_error"]
 
 
+@slow
 @embedded
 def test_ablate_compares_variants_over_seeds(fvqa):
     command = (

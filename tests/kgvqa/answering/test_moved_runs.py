@@ -12,11 +12,13 @@ from tests.support import (
     error_of,
     ingest,
     kgvqa,
+    slow,
     write_dump,
     write_okvqa,
 )
 
 
+@slow
 @pytest.mark.parametrize("has_local_model", [False, True])
 def test_a_copied_run_answers_there(tmp_path, monkeypatch, has_local_model):
     here, there = tmp_path / "here", tmp_path / "there"

@@ -19,6 +19,7 @@ from tests.support import (
     ingest,
     kgvqa,
     output_of,
+    slow,
     write_dump,
     write_fvqa,
     write_lines,
@@ -49,6 +50,7 @@ def test_an_empty_workspace_says_what_to_do_and_stays_empty(workspace):
     assert not workspace.home.exists()
 
 
+@slow
 def test_paths_from_a_photo(graph):
     found = kgvqa("paths", "--question", "Is it kept in a zoo?", "--image", CAT_PHOTO, "--all")
     assert found["question_entities"] == ["zoo"]
@@ -67,6 +69,7 @@ def test_the_tree_shows_true_directions_and_no_markup(workspace, tmp_path):
     assert "[bold]pet:smile: <-isa- cat" in tree
 
 
+@slow
 def test_a_batch_gives_a_line_for_each_line(graph, tmp_path):
     shutil.copy(CAT_PHOTO, tmp_path / "photo.png")
     requests = [

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from tests.releases.record import write_album
-from tests.support import ASKED, TINY, error_of, ingest, kgvqa, write_fvqa, write_lines
+from tests.support import ASKED, TINY, error_of, ingest, kgvqa, slow, write_fvqa, write_lines
 
 BRIEF = [*TINY, "--set=epochs=1", "--set=calibrate=false", "--no-knowledge"]
 LEAK = "would be scored on"
@@ -68,6 +68,7 @@ def test_without_photos_it_knows_their_names(depot):
             assert LEAK in error_of("train", "--dataset", name, "--init", run)
 
 
+@slow
 def test_it_passes_them_on_through_fine_tuning_and_another_host(depot, tmp_path):
     depot(range(8), range(8, 12))
     folder = kgvqa("prepare", "--dataset", "depot", *BRIEF)["folder"]
@@ -127,6 +128,7 @@ def test_fvqas_other_folds_are_also_scored_on_what_no_tuning_has_seen(workspace,
     )
 
 
+@slow
 def test_a_data_set_without_digests_is_known_by_its_features(workspace, tmp_path):
     """As one that 0.1.0 ingested is."""
     kgvqa("ingest", "dataset", "album", "--from", write_album(tmp_path / "album"))

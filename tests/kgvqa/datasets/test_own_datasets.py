@@ -12,7 +12,17 @@ from safetensors.torch import load_file
 
 from ingest.datasets import own
 from kg.errors import KgvqaError
-from tests.support import ASKED, TINY, embedded, error_of, ingest, kgvqa, write_fvqa, write_lines
+from tests.support import (
+    ASKED,
+    TINY,
+    embedded,
+    error_of,
+    ingest,
+    kgvqa,
+    slow,
+    write_fvqa,
+    write_lines,
+)
 
 OWNERS = {"cat": "Room 4", "dog": "Gate B", "cup": "Canteen", "knife": "Stores"}
 WHERE = "Where does this belong?"
@@ -72,6 +82,7 @@ def test_a_bad_table_of_questions_is_located(tmp_path, rows, cause):
         read(tmp_path, f"image,question,answer,split\n{rows}", ["x/a.jpg", "y/a.jpg"])
 
 
+@slow
 @embedded
 def test_fine_tuning_learns_new_answers_and_keeps_the_old(graph, tmp_path):
     ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
@@ -104,6 +115,7 @@ def test_fine_tuning_learns_new_answers_and_keeps_the_old(graph, tmp_path):
     assert "ingest dataset depo --from" in error_of("train", "--dataset", "depo")
 
 
+@slow
 @embedded
 def test_from_a_folder_of_photos_to_a_run_that_reads_their_features(graph, tmp_path, monkeypatch):
     rows = ["image,question,answer,split"]

@@ -29,6 +29,8 @@ from tests.support import (
     write_okvqa,
 )
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</script><img src=x onerror=document.title=1>"
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 expect.set_options(timeout=1000 * HUNG_SECONDS)

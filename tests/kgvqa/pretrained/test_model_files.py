@@ -15,6 +15,8 @@ from kgvqa.vision import extraction
 from kgvqa.vision.embedder import load_text_embedder
 from tests.support import TINY, ingest, kgvqa, write_okvqa
 
+pytestmark = pytest.mark.slow
+
 TEXT, TAGGER = model_names.text_model(), model_names.tagger()
 LOADERS = {TEXT: loading._load_text_model, TAGGER: load_text_embedder}
 CUTS = [(TAGGER, "tokenizer.json"), (TEXT, "1_Pooling/config.json"), (TEXT, "tokenizer.json")]

@@ -31,6 +31,7 @@ from tests.support import (
     kgvqa,
     output_of,
     results_of,
+    slow,
     write_gqa,
     write_vqa2,
 )
@@ -58,6 +59,7 @@ def folder(trained, workspace):
     return trained[0]
 
 
+@slow
 def test_the_machine_walks_gold_graphs(trained, folder, workspace):
     _, report = trained
     assert report["accuracy"] >= 95
@@ -74,6 +76,7 @@ def test_the_machine_walks_gold_graphs(trained, folder, workspace):
     assert b"SECRET" not in workspace.catalogue_file.read_bytes()
 
 
+@slow
 def test_generated_questions_are_labelled_and_come_from_training_graphs_alone(folder, workspace):
     [path] = workspace.cache.glob("prepared/*/generated_questions.json")
     made = json.loads(path.read_text())
@@ -83,6 +86,7 @@ def test_generated_questions_are_labelled_and_come_from_training_graphs_alone(fo
     assert "generated_questions" not in swapped
 
 
+@slow
 def test_a_prepared_folder_gives_the_same_run(trained, folder, tmp_path):
     prepared = Path(kgvqa("prepare", *TRAIN[1:])["folder"])
     report = train_and_score(prepared, tmp_path / "runs", [], None, Execution())
@@ -90,6 +94,7 @@ def test_a_prepared_folder_gives_the_same_run(trained, folder, tmp_path):
     assert kgvqa("ask", "--run", report["run"], "-q", "What?", "--labels", "cat")["traversal"]
 
 
+@slow
 def test_a_photo_is_parsed_and_walked(trained, workspace):
     options = "--run", trained[1]["run"], "-q", "On which side is the cup?"
     answer = kgvqa("ask", *options, "--image", CUP_PHOTO)
@@ -105,6 +110,7 @@ def test_a_photo_is_parsed_and_walked(trained, workspace):
     assert kgvqa("ask", *options[:2], "-q", "🐈", "--labels", "")["objects"] == []
 
 
+@slow
 def test_a_run_on_gold_graphs_is_scored_and_tuned_on_predicted_ones(trained, folder, tmp_path):
     shutil.copytree(folder, tmp_path / "gqa", ignore=shutil.ignore_patterns("home"))
     (tmp_path / "gqa" / "images").mkdir()
@@ -125,6 +131,7 @@ def test_a_run_on_gold_graphs_is_scored_and_tuned_on_predicted_ones(trained, fol
     assert "--model nsm" in error_of("train", "--dataset", "gqa", "--init", run)
 
 
+@slow
 def test_several_runs_vote(trained, folder):
     others = [kgvqa(*TRAIN, "--set=steps=0"), kgvqa("train", "--dataset", "gqa", *TINY)]
     members = [trained[1], *others]

@@ -12,9 +12,9 @@ from kgvqa import Engine, Request
 from kgvqa.service import batching
 from kgvqa.service.app import create_app
 from kgvqa.service.batching import Batcher
-from tests.support import HUNG_SECONDS, embedded, kgvqa, write_dump
+from tests.support import HUNG_SECONDS, embedded, kgvqa, slow, write_dump
 
-pytestmark = embedded
+pytestmark = [embedded, slow]
 CAT = {"question": "What is this used for?", "labels": ["cat"]}
 
 
@@ -53,7 +53,7 @@ def test_a_large_k_does_not_hold_up_another_caller(engine, monkeypatch):
 
 @pytest.mark.parametrize(
     ("path", "method"),
-    [("/ask", "_ask_about"), ("/paths", "paths_batch"), ("/knowledge", "encode")],
+    [("/ask", "ask_samples"), ("/paths", "paths_batch"), ("/knowledge", "encode")],
 )
 def test_a_list_ends_when_its_client_has_gone(engine, monkeypatch, path, method):
     calls, work, gone = [], getattr(engine, method), threading.Event()

@@ -13,7 +13,8 @@ import pytest
 from safetensors.numpy import load
 
 from kgvqa import Engine, Workspace
-from kgvqa.service import bodies
+from kgvqa.service import responses
+from retrieval.retriever import Retrieved
 from tests.support import (
     ASKED,
     CAT_PHOTO,
@@ -27,6 +28,8 @@ from tests.support import (
     write_dump,
     write_lines,
 )
+
+pytestmark = pytest.mark.slow
 
 PURR = {"question": "Which animal can purr?", "labels": ["cat"]}
 
@@ -66,7 +69,7 @@ def test_json_forms_and_uploads_get_the_same_answer(service, engine):
     assert (
         service.post("/paths", **upload).json() == engine.paths(**fields, image=CAT_PHOTO).to_json()
     )
-    assert bodies.Paths(**expected).model_dump(exclude_unset=True) == expected
+    assert responses.described(Retrieved)(**expected).model_dump(exclude_unset=True) == expected
 
 
 def test_a_list_is_answered_in_order(service, engine):

@@ -29,6 +29,8 @@ from tests.support import (
     write_vqa2,
 )
 
+pytestmark = pytest.mark.slow
+
 # Dropout and bf16 would make two processes differ from one by more than rounding.
 EXACT = [*TINY, "--set=dropout=0", "--set=precision=fp32", "--set=batch_size=7", "--set=epochs=2"]
 

@@ -31,12 +31,14 @@ from tests.support import (
     error_of,
     ingest,
     kgvqa,
+    slow,
     write_okvqa,
 )
 
 LINE = json.dumps({"image": "a.jpg", "objects": [{"label": "null", "score": 0.9}]})
 
 
+@slow
 def test_objects_and_features_are_right_and_cached_by_content(tmp_path, monkeypatch):
     cat, cup = extraction.extract([CAT_PHOTO, CUP_PHOTO])
 
@@ -58,6 +60,7 @@ def test_objects_and_features_are_right_and_cached_by_content(tmp_path, monkeypa
     ]
 
 
+@slow
 def test_tags_come_from_the_users_facts_and_without_a_graph_from_the_detector(workspace, tmp_path):
     rocket, table = CAT_PHOTO.with_name("rocket.jpg"), tmp_path / "facts.csv"
     table.write_text("launch vehicle,used for,reaching orbit\ntorque wrench,used for,bolts")
@@ -69,6 +72,7 @@ def test_tags_come_from_the_users_facts_and_without_a_graph_from_the_detector(wo
         assert engine.ask("What is this used for?", image=CAT_PHOTO).answer is None
 
 
+@slow
 @embedded
 def test_a_run_trained_on_bare_labels_answers_about_a_photo(graph, tmp_path):
     ingest("okvqa", write_okvqa(tmp_path / "okvqa"))
@@ -103,6 +107,7 @@ def test_what_is_clear_becomes_white(tmp_path):
     assert open_photo(tmp_path / "clear.png").image.getpixel((0, 0)) == (255, 255, 255)
 
 
+@slow
 def test_boxes_of_fifty_megapixels_are_in_its_own_pixels(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -115,6 +120,7 @@ def test_boxes_of_fifty_megapixels_are_in_its_own_pixels(tmp_path):
     assert np.divide(next(boxes), 15) == pytest.approx(next(boxes), abs=8)
 
 
+@slow
 @embedded
 def test_damaged_photos_are_named_and_the_rest_of_a_folder_is_done(graph, tmp_path):
     (folder := tmp_path / "photos" / "inner").mkdir(parents=True)
@@ -223,6 +229,7 @@ def test_a_cut_photo_is_read_only_if_every_pixel_is_there(kind, options):
     assert set(read.values()) == {read[0]}
 
 
+@slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of memory")
 @pytest.mark.parametrize("mode", ["I;16", "P"])
 def test_a_huge_picture_takes_little_more_memory_than_its_own_pixels(tmp_path, mode):
@@ -235,6 +242,7 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
     assert int(kilobytes) < 550_000
 
 
+@slow
 def test_stored_features_are_those_of_a_new_look(workspace, tmp_path, monkeypatch):
     for name in "ab":
         shutil.copy(CAT_PHOTO, tmp_path / f"{name}.png")
@@ -249,6 +257,7 @@ def test_stored_features_are_those_of_a_new_look(workspace, tmp_path, monkeypatc
     np.testing.assert_allclose(live.feature_rows, stored.feature_rows, atol=0.02)
 
 
+@slow
 def test_the_picture_cache_is_bounded_but_holds_a_whole_job(tmp_path, monkeypatch):
     monkeypatch.setenv("KGVQA_CACHE", str(tmp_path))
     monkeypatch.setattr(extraction, "MAX_CACHED_PHOTOS", 2)

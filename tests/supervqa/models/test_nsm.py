@@ -13,6 +13,7 @@ from supervqa.models.nsm.relations import near_pairs
 from supervqa.presets import NSM_ABLATIONS, NSM_PRESETS
 from tests.dense_nsm import dense_logits
 from tests.supervqa.test_devices import GPU
+from tests.support import slow
 from tests.toy_graphs import toy_data
 
 SMALL = ["width=16", "steps=3", "dropout=0", "precision=fp32"]
@@ -97,6 +98,7 @@ def test_an_ablation_loses_what_it_names(preset, name):
     assert used.any() == (name != "no-concepts")
 
 
+@slow
 @pytest.mark.parametrize("device", ["cpu", GPU])
 def test_it_learns_to_walk_three_hops(device):
     scores = hop_scores("default", updates=800, device=torch.device(device))

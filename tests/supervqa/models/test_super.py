@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from retrieval.evidence import Evidence
 from supervqa.config import Shapes, SuperConfig
-from supervqa.data.batch import Batch
+from supervqa.data.batch import Batch, EvidenceBatch
 from supervqa.data.examples import Examples, Targets
 from supervqa.models.base import NEVER
 from supervqa.models.factory import untrained
@@ -80,12 +79,13 @@ def random_batch(rows, dtype=torch.float64):
         question_BE=vectors(E),
         paths_BKE=vectors(K, E),
         real_paths_BK=torch.arange(K) < paths,
-        evidence=Evidence(
+        evidence=EvidenceBatch(
             picture_B=torch.arange(len(rows)),
             topic_BE=vectors(E),
             candidates_BCE=vectors(C, E),
             real_candidates_BC=torch.arange(C) < regions,
             candidate_features_BCX=vectors(C, 5).abs(),
+            confidence_BC=vectors(C).abs(),
             slots_BC=torch.tensor([2, A + 1, 2, 5]).expand(len(rows), C),
             ends_BP2=torch.randint(C, (len(rows), K, 2)) % regions.clamp(min=1)[..., None],
             relations_BP2=torch.randint(1, 35, (len(rows), K, 2))
@@ -139,7 +139,7 @@ def test_padding_and_batch_mates_change_nothing(preset, rows):
             for tensor, cut in zip(tensors, cuts, strict=True)
         ]
 
-    evidence = Evidence(*first(batch.evidence, [1, E, n, n, n, n, k, k, k, A + n]))
+    evidence = EvidenceBatch(*first(batch.evidence, [1, E, n, n, n, n, n, k, k, k, A + n]))
     alone = model(Batch(*first(batch[:7], [n, n, m, m, E, k, k]), evidence))
     batch.regions_BNF[~batch.real_regions_BN] = torch.nan
     batch.words_BLE[~batch.real_words_BL] = torch.nan

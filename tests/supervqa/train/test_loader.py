@@ -9,6 +9,7 @@ import torch
 
 from supervqa.data.feature_store import FeatureStore
 from supervqa.train.loader import Loader
+from tests.support import slow
 from tests.tiny_data import CPU, tiny_data
 
 
@@ -35,6 +36,7 @@ def epoch_memory(path, workers):
     return max(process.memory_full_info().pss for n, _ in enumerate(loader) if n % 40 == 0) - before
 
 
+@slow
 def test_workers_add_little_memory_to_an_epoch_over_a_gigabyte(tmp_path):
     (store := tmp_path / "store.f16").touch()
     assert max(epoch_memory(store, workers) for workers in (0, 4)) < 250e6

@@ -14,6 +14,7 @@ from supervqa.run import Run
 from supervqa.train.distributed import ProcessGroup
 from supervqa.train.loop import fit
 from supervqa.train.trainer import top_answers
+from tests.support import slow
 from tests.tiny_data import CPU, SMALL, answers_of, as_run, tiny_data, trained
 from tests.toy_graphs import toy_data
 
@@ -82,6 +83,7 @@ def test_calibration_undoes_overconfidence():
     assert calibration_error([0.95, 0.95, 0.25, 0.25], [1, 0, 1, 0]) == pytest.approx(0.35)
 
 
+@slow
 def test_memory_levels_off_over_2000_steps_with_evaluations(tmp_path):
     examples, targets = tiny_data()
     changes = ["width=8", "heads=1", "iterations=0", "batch_size=1", "epochs=25", "precision=fp32"]
