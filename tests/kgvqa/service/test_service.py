@@ -69,7 +69,8 @@ def test_json_forms_and_uploads_get_the_same_answer(service, engine):
     assert (
         service.post("/paths", **upload).json() == engine.paths(**fields, image=CAT_PHOTO).to_json()
     )
-    assert responses.described(Retrieved)(**expected).model_dump(exclude_unset=True) == expected
+    described = responses.described(Retrieved)(**expected)
+    assert described.model_dump(mode="json", exclude_unset=True) == expected
 
 
 def test_a_list_is_answered_in_order(service, engine):
