@@ -62,6 +62,10 @@ BENCHMARKS = {
         "benchmarks.answers",
         "benchmarks.answers {run}",
     ],
+    "tables": [
+        "benchmarks.own_facts {data} accuracy crowds reader",
+        "benchmarks.own_facts {data} accuracy crowds --store neo4j",
+    ],
     "pixels": [
         *OKVQA_RUN,
         ingest("okvqa", "--available-only"),

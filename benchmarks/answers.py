@@ -26,7 +26,7 @@ CITATIONS = 5
 
 
 def scores(asked, answerer):
-    answers = answer(answerer, answer_data.samples(asked), [1] * len(asked))
+    answers = answer([answerer], answer_data.samples(asked), [1] * len(asked))
     earned = [
         fvqa_score(a.answer or "", q.answers) for a, (q, _) in zip(answers, asked, strict=True)
     ]

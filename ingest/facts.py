@@ -1,19 +1,21 @@
-"""A user's table of facts, with concepts and relations spelled as the graph spells them."""
+"""A user's table of facts, spelled as the graph spells them, with what was typed beside that."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from ingest.tables import Layout, Row, Skipped, read_table
+from ingest.wide_tables import WideTables
 from kg.errors import KgvqaError
 from kg.own_facts import SCHEMA
 from kg.paths import concept_name, printable, spoken
-from kg.relations import OTHER, RELATIONS
+from kg.relations import OTHER, RELATIONS, SPELLINGS, Spelling, dehumped, squashed
 
 _ARTICLE = re.compile(r"^(an?|the)_(?=[^\W\d_]{2})")
 _ACRONYM = re.compile(r"AN\s.*[a-z]")
@@ -23,30 +25,20 @@ _CASED_UNIT = re.compile(r"\d\s*(?:([mMpP])[A-ZΩ][a-z]{0,2}\b(?<![bB])|[kKMGT](
 _LIKE_A_RELATION = re.compile(
     r"(is|are|has|have|was|can)_.+|.+_(as|at|by|for|from|in|into|of|on|to|with)"
 )
+_HEADS_RELATIONS = frozenset("attribute property verb rel edge link field key".split())
 _URI = re.compile(r"^/c/en/([^/]+).*")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-
-
-def _squashed(relation: str) -> str:
-    return re.sub(r"[\s_-]", "", relation.lower().removeprefix("/r/"))
-
-
-def _known_relations() -> dict[str, tuple[str, bool]]:
-    """Each spelling's relation, and whether head and tail change places."""
-    known = {"isan": ("isa", False), "hasan": ("partof", True), "kindof": ("isa", False)}
-    for name, relation in RELATIONS.items():
-        known |= {_squashed(each): (name, False) for each in (relation.wording, *relation.sources)}
-        known |= {_squashed(each): (name, True) for each in relation.swapped_sources}
-    return {f"{verb}{each}": known[each] for verb in ("is", "are") for each in known} | known
-
-
-_KNOWN = _known_relations()
+_TYPED = ("head_text", "relation_text", "tail_text", "sheet", "row", "column", "key_column")
+_AS_READ = pl.Schema(
+    dict.fromkeys(_TYPED, pl.String())
+    | {"row": pl.Int64(), "weight": pl.Float64(), "source": pl.String()}
+)
+_MOST_SKIPPED = 100
 
 
 def _is_like_a_relation(text: str) -> bool:
-    words = concept_name(_HUMP.sub(" ", text))
-    return _squashed(text) in _KNOWN or bool(_LIKE_A_RELATION.fullmatch(words))
+    words = concept_name(dehumped(text))
+    return squashed(text) in SPELLINGS or bool(_LIKE_A_RELATION.fullmatch(words))
 
 
 def _is_bare(rows: Sequence[list[str]]) -> bool:
@@ -58,10 +50,25 @@ def _is_bare(rows: Sequence[list[str]]) -> bool:
     )
     if max(in_heads, in_tails) > in_relations:
         return False
-    first, *others = (_squashed(row[1]) for row in rows)
+    first, *others = (squashed(row[1]) for row in rows)
     has_more_facts = rows[0][0].lower() in (row[0].lower() for row in rows[1:])
     are_relations = 3 * (in_relations - 1) >= len(others)
-    return first in others or (first in _KNOWN and (has_more_facts or are_relations))
+    return first in others or (first in SPELLINGS and (has_more_facts or are_relations))
+
+
+def _could_be_triples(rows: Sequence[list[str]]) -> bool:
+    """For a table that lacks the header of triples. The first row is what would be its header."""
+    header, *body = (row for row in rows if len(row) >= 3) if len(rows[0]) >= 3 else [[]]
+    if not 3 <= len(header) <= 5 or not body:
+        return False
+    columns = [[row[n] for row in body] for n in range(3)]
+    if any(2 * sum(map(_is_like_a_relation, cells)) >= len(cells) for cells in columns):
+        return True
+    heads, middles, _ = columns
+    are_verbs = all(re.fullmatch(r"[a-z]+[^s]s", text) for text in (header[1], *middles))
+    pairs = set(zip(heads, middles, strict=True))
+    is_long = 2 * max(len(set(heads)), len(set(middles))) <= len(pairs) >= 0.8 * len(body)
+    return squashed(header[1]) in _HEADS_RELATIONS or (len(header) == 3 and (are_verbs or is_long))
 
 
 LAYOUT = Layout(
@@ -84,18 +91,19 @@ class Facts(NamedTuple):
     rows: int
     dropped: dict[str, int]
     skipped: list[str]
+    keys: dict[str, str]
+    """The column of names of each table that has a row for each thing, by sheet."""
 
 
-def read_facts(path: Path) -> Facts:
-    columns = {name: SCHEMA[name] for name in SCHEMA if name not in ("file", "path")}
+def read_facts(path: Path, key: str | None = None) -> Facts:
     skipped: list[Skipped] = []
-    read = _told_apart(read_table(path, LAYOUT, skipped))
-    rows = pl.DataFrame(map(_fact, read), columns, orient="row")
-    # "SuppliedBy" and "suppliedby" are one relation, too. Its wording is the one with most words.
-    wording = pl.col("wording")
-    fullest = wording.sort_by(wording.str.len_chars(), wording).last()
-    facts = rows.with_columns(fullest.over(wording.str.replace_all("[ -]", "")))
-    facts = facts.filter(pl.col("head") != pl.col("tail"))
+    wide = WideTables(key, _could_be_triples)
+    read = read_table(path, replace(LAYOUT, reshaper=wide), skipped)
+    rows = pl.DataFrame(map(_as_read, read), _AS_READ, orient="row")
+    if not wide.has_found_key:
+        columns = ", ".join(filter(None, dict.fromkeys(wide.headers))) or "those of triples"
+        raise KgvqaError(f"{path} has no column {key!r} for --key. Its columns are {columns}.")
+    facts = _spelled(rows).filter(pl.col("head") != pl.col("tail"))
     distinct = facts.sort("weight", descending=True, maintain_order=True).unique(
         ["head", "relation", "wording", "tail"], keep="first", maintain_order=True
     )
@@ -103,53 +111,92 @@ def read_facts(path: Path) -> Facts:
         raise KgvqaError(f"Each fact of {path} has its head as its tail. Check the columns.")
     dropped = {"self_loop": len(rows) - len(facts), "duplicate": len(facts) - len(distinct)}
     table = distinct.sort("head", "relation", "wording", "tail")
-    return Facts(table, len(rows), dropped, list(map(str, skipped)))
+    reasons = list(map(str, skipped[:_MOST_SKIPPED]))
+    reasons += [f"{len(skipped) - _MOST_SKIPPED:,} more"] * (len(skipped) > _MOST_SKIPPED)
+    return Facts(table, rows.select("sheet", "row").n_unique(), dropped, reasons, wide.keys)
 
 
-def _told_apart(rows: Iterable[Row]) -> Iterator[Row]:
-    """Refuses two things that the graph, which keeps neither case nor article, would make one."""
-    heads: dict[str, str] = {}
-    amounts: dict[str, str] = {}
-
-    def fault(row: Row, text: str, other: str, remedy: str) -> KgvqaError:
-        return KgvqaError(f"{row.place}: {text!r} and {other!r} would be stored as one. {remedy}.")
-
-    for row in rows:
-        head = row.cells["head"]
-        if (other := heads.setdefault(_concept(head), head)) != head:
-            shorter, longer = sorted((head, other), key=len)
-            lost_a_word = concept_name(shorter) == _concept(longer) != concept_name(longer)
-            if lost_a_word and _LETTER_OR_ARTICLE.match(longer):
-                raise fault(row, head, other, "Leave out the article, or join it on, as in A-frame")
-        for text in filter(_CASED_UNIT.search, (head, row.cells["tail"])):
-            other = amounts.setdefault(_concept(text), text)
-            if _CASED_UNIT.findall(text) != _CASED_UNIT.findall(other):
-                raise fault(row, text, other, "Spell them alike, or write the units out in words")
-        yield row
-
-
-def _fact(row: Row) -> tuple[str, str, str, float, str, str]:
+def _as_read(row: Row) -> tuple[object, ...]:
     cells = row.cells
-    head, tail = _concept(cells["head"]), _concept(cells["tail"])
-    relation, swapped, wording = _relation(cells["relation"])
-    if not (head and tail and (wording or relation != OTHER)):
+    texts = cells["head"], cells["relation"], cells["tail"]
+    if not all(text.isalnum() or concept_name(text.removeprefix("/r/")) for text in texts):
         raise KgvqaError(f"{row.place}: the head, relation or tail has no word. Fill it in.")
-    if swapped:
-        head, tail = tail, head
-    return head, relation, tail, _weight(row), wording, printable(cells["source"])
+    cell = row.sheet, row.place.number, cells.get("column", ""), cells.get("key_column", "")
+    return *texts, *cell, _weight(row), printable(cells["source"])
 
 
-@lru_cache(maxsize=2**16)
+def _spelled(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each distinct text is spelled once."""
+    heads, tails = (rows[name].unique().to_list() for name in ("head_text", "tail_text"))
+    concepts = _concepts(heads, tails)
+    relations = pl.DataFrame(
+        [(text, *_relation(text), _readable(text)) for text in rows["relation_text"].unique()],
+        ["relation_text", *Spelling._fields, "readable"],
+        orient="row",
+    )
+    head, tail, wording, column = map(pl.col, ("head", "tail", "wording", "column"))
+    rows = rows.join(relations, "relation_text", maintain_order="left").with_columns(
+        head=pl.col("head_text").replace_strict(concepts),
+        tail=pl.col("tail_text").replace_strict(concepts),
+        relation_text="readable",
+    )
+    has_namesake = (column != "") & (pl.col("row").n_unique().over("sheet", "head") > 1)
+    # "SuppliedBy" and "suppliedby" are one relation, too. Its wording is the one with most words.
+    fullest = wording.sort_by(wording.str.len_chars(), wording).last()
+    rows = rows.with_columns(
+        pl.when(has_namesake)
+        .then(pl.format("{}_(row_{})", head, "row"))
+        .otherwise(head)
+        .alias("head"),
+        # A glass may be made of glass.
+        pl.when((column != "") & (head == tail))
+        .then(tail + "_(value)")
+        .otherwise(tail)
+        .alias("tail"),
+        fullest.over(wording.str.replace_all("[ -]", "")),
+        pl.col("head_text", "tail_text").str.replace(r"^/c/en/.*", ""),
+    )
+    pairs = [("head", "tail"), ("head_text", "tail_text")]
+    rows = rows.with_columns(
+        pl.when("is_swapped").then(other).otherwise(name).alias(name)
+        for pair in pairs
+        for name, other in (pair, pair[::-1])
+    ).with_columns(typed=pl.struct(_TYPED).struct.json_encode())
+    columns = {name: SCHEMA[name] for name in SCHEMA if name not in ("file", "path")}
+    return rows.select(list(columns)).cast(pl.Schema(columns))
+
+
+def _concepts(heads: Iterable[str], tails: Iterable[str]) -> dict[str, str]:
+    """Each text's concept. Article and case stay only where two things would become one."""
+    concepts = {text: _concept(text) for text in (*heads, *tails)}
+    bare = {concepts[text] for text in heads if concepts[text] == concept_name(text)}
+    amounts = defaultdict(set)
+    for text in filter(_CASED_UNIT.search, concepts):
+        amounts[concepts[text]].add(tuple(_CASED_UNIT.findall(text)))
+    for text in filter(_LETTER_OR_ARTICLE.match, heads):
+        if concepts[text] in bare:
+            concepts[text] = concept_name(text)
+    for text, concept in concepts.items():
+        if len(amounts.get(concept, ())) > 1:
+            concepts[text] = printable(text).replace(" ", "_")
+    return concepts
+
+
 def _concept(text: str) -> str:
     name = concept_name(_URI.sub(r"\1", text))
     return name if _ACRONYM.match(text) else _ARTICLE.sub("", name)
 
 
-@lru_cache(maxsize=2**12)
-def _relation(text: str) -> tuple[str, bool, str]:
-    if known := _KNOWN.get(_squashed(printable(text))):
-        return *known, ""
-    return OTHER, False, spoken(concept_name(_HUMP.sub(" ", text.removeprefix("/r/"))))
+def _relation(text: str) -> Spelling:
+    wording = spoken(concept_name(dehumped(text.removeprefix("/r/"))))
+    return SPELLINGS.get(squashed(printable(text))) or Spelling(OTHER, False, wording)
+
+
+def _readable(relation: str) -> str:
+    """Empty for an identifier such as "UsedFor", which is cited in words."""
+    is_name = relation.lower() in RELATIONS or relation.lower() in ("hasa", "hasan")
+    is_identifier = is_name or relation.startswith("/r/") or dehumped(relation) != relation
+    return "" if is_identifier and " " not in relation else printable(spoken(relation))
 
 
 def _weight(row: Row) -> float:

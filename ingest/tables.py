@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from statistics import mode
+from typing import NamedTuple, Protocol
 
 from ingest.files import MAX_LINES, Records, read_records, too_many_rows
 from ingest.workbooks import UNCALCULATED, read_sheets
 from kg.errors import KgvqaError
 
 MAX_CELL_CHARACTERS = 1000
+MAX_COLUMNS = 1000
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 
 _SEPARATORS = "\t;,|"
@@ -25,8 +27,17 @@ _ERROR_VALUES = frozenset(
     "#N/A #REF! #VALUE! #NAME? #DIV/0! #NUM! #NULL! #SPILL! #CALC! #ERROR!".split()
 ) | {UNCALCULATED}
 
-Line = tuple[str, list[str]]
-"""A place, such as "tools.csv, line 3", and the cells there."""
+
+class Place(NamedTuple):
+    unit: str
+    """Such as "tools.csv, line"."""
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.unit} {self.number}"
+
+
+Line = tuple[Place, list[str]]
 
 
 class NoHeaderError(KgvqaError):
@@ -46,7 +57,7 @@ class UnreadableError(NoHeaderError):
 
 
 class Row(NamedTuple):
-    place: str
+    place: Place
     cells: dict[str, str]
     """Every column, trimmed; an optional one may be empty."""
     others: dict[str, str]
@@ -55,13 +66,26 @@ class Row(NamedTuple):
 
 
 class Skipped(NamedTuple):
-    place: str
+    place: Place | str
     reason: str
     sheet: str = ""
     """Its title, if a whole sheet is skipped."""
 
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}"
+
+
+class Reshaper(Protocol):
+    """Gives a layout's rows from a table that has other columns."""
+
+    @property
+    def remedy(self) -> str: ...
+
+    def claims(self, first: Sequence[Line]) -> bool:
+        """Whether the user has asked for it, whatever the table looks like."""
+
+    def rows(self, lines: Iterable[Line], skipped: list[Skipped], sheet: str) -> Iterator[Row]:
+        """Raises NoHeaderError at once, if it cannot."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +95,10 @@ class Layout:
     required: tuple[str, ...]
     is_bare: Callable[[Sequence[list[str]]], bool] = lambda rows: False
     """Whether the first rows of a table without a header surely are `columns`, in that order."""
+    reshaper: Reshaper | None = None
+
+    def is_reshaped(self, first: Sequence[Line]) -> bool:
+        return self.reshaper is not None and self.reshaper.claims(first)
 
     def named(self, header: str) -> str | None:
         word = _word(header)
@@ -84,7 +112,8 @@ class Layout:
     @property
     def expected(self) -> str:
         optional = [name for name in self.columns if name not in self.required]
-        return f"The columns are {', '.join(self.required)}, and optionally {', '.join(optional)}."
+        text = f"The columns are {', '.join(self.required)}, and optionally {', '.join(optional)}."
+        return f"{text} {self.reshaper.remedy}" if self.reshaper else text
 
 
 def _word(header: str) -> str:
@@ -101,8 +130,9 @@ def read_table(path: Path, layout: Layout, skipped: list[Skipped]) -> Iterator[R
         is_json = next(filter(None, map(str.strip, records.texts)), "").startswith("{")
         parse = _json_rows if is_json or suffixes & {".json", ".jsonl"} else _separated_rows
         rows = parse(path, records, layout, skipped)
-    count, unread = 0, dict[str, None]()
-    for count, row in enumerate(rows, 1):
+    count, place, unread = 0, None, dict[str, None]()
+    for row in rows:
+        count, place = count + (row.place != place), row.place
         if count > MAX_LINES:
             raise too_many_rows(path)
         if row.others and not row.others.keys() <= unread.keys():
@@ -131,7 +161,7 @@ def _checked(row: Row, layout: Layout) -> Row:
         cause = f"is the spreadsheet error {cells[name]}. Mend its formula, or delete the row"
         if cells[name] == UNCALCULATED:
             cause = "is a formula with no saved value. Open the file in a spreadsheet, and save it"
-        raise KgvqaError(f"{row.place}: the {name} {cause}.")
+        raise KgvqaError(f"{row.place}: the {cells.get('column') or name} {cause}.")
     if max(map(len, cells.values())) > MAX_CELL_CHARACTERS:
         raise KgvqaError(
             f"{row.place} has a cell of over {MAX_CELL_CHARACTERS:,} characters. Shorten it."
@@ -158,7 +188,7 @@ def _refuse_near_header(lines: Iterable[Line], layout: Layout) -> None:
 def _separated_rows(
     path: Path, records: Records, layout: Layout, skipped: list[Skipped]
 ) -> Iterator[Row]:
-    text = records.texts
+    text, unit = records.texts, f"{path}, line"
 
     def lines(separator: str, strict: bool) -> Iterator[Line]:
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -170,7 +200,7 @@ def _separated_rows(
                     _refuse_swallowed_rows(
                         f"{path}, line {start}", spanned, cells, separator, layout
                     )
-                yield f"{path}, line {start}", cells
+                yield Place(unit, start), cells
                 start = reader.line_num + 1
         except csv.Error as error:
             if strict:
@@ -179,11 +209,21 @@ def _separated_rows(
                 ) from error
 
     firsts = [list(islice(_filled(lines(s, False)), _ROWS_ABOVE_HEADER)) for s in _SEPARATORS]
-    for separator, first in zip(_SEPARATORS, firsts, strict=True):
-        if _header(first, layout):
-            return _rows(lines(separator, True), layout, skipped) or iter(())
-    _refuse_near_header(chain(*firsts), layout)
-    raise _no_header(path, layout)
+    likeliest, first = max(zip(_SEPARATORS, firsts, strict=True), key=lambda x: _regularity(x[1]))
+    if not layout.is_reshaped(first):
+        for separator, each in zip(_SEPARATORS, firsts, strict=True):
+            if _header(each, layout):
+                return _rows(lines(separator, True), layout, skipped) or iter(())
+        _refuse_near_header(chain(*firsts), layout)
+    if layout.reshaper is None or not first:
+        raise _no_header(path, layout)
+    return layout.reshaper.rows(_filled(lines(likeliest, True)), skipped, "")
+
+
+def _regularity(lines: Sequence[Line]) -> tuple[int, int]:
+    """How well a separator makes a table of some lines."""
+    widths = [len(cells) for _, cells in lines if len(cells) > 1]
+    return (len(widths) + widths.count(usual := mode(widths)), usual) if widths else (0, 0)
 
 
 def _refuse_swallowed_rows(
@@ -201,48 +241,94 @@ def _refuse_swallowed_rows(
 
 
 def _workbook_rows(path: Path, layout: Layout, skipped: list[Skipped]) -> Iterator[Row]:
-    found = False
+    found, faults = False, []
     for title, is_hidden, cells in _opened(read_sheets, path):
         place = f"{path}, sheet {title}"
         if is_hidden:
             skipped.append(Skipped(place, "it is hidden", title))
             continue
-        lines = _filled((f"{place}, row {n}", each) for n, each in enumerate(cells, 1))
+        unit = f"{place}, row"
+        lines = _filled((Place(unit, n), each) for n, each in enumerate(cells, 1))
         first = list(islice(lines, _ROWS_ABOVE_HEADER))
-        if rows := _rows(chain(first, lines), layout, skipped, title):
+        lines, rows = chain(first, lines), None
+        if not layout.is_reshaped(first):
+            if _header(first, layout):
+                rows = _rows(lines, layout, skipped, title)
+            else:
+                _refuse_near_header(first, layout)
+        reason = f"it has no {', '.join(layout.required)} header"
+        if rows is None and layout.reshaper and sum(len(x) > 1 for _, x in first) > 1:
+            try:
+                rows = layout.reshaper.rows(lines, skipped, title)
+            except NoHeaderError as error:
+                faults.append(error)
+                reason = str(error).removeprefix(place).lstrip(",: ").rstrip(".")
+        if rows:
             found = True
             yield from rows
         elif first:
-            _refuse_near_header(first, layout)
-            skipped.append(Skipped(place, f"it has no {', '.join(layout.required)} header", title))
+            skipped.append(Skipped(place, reason, title))
     if not found:
-        raise _no_header(path, layout)
+        raise faults[0] if faults else _no_header(path, layout)
+
+
+def _json_objects(records: Records, layout: Layout) -> Iterator[tuple[Place, dict[str, object]]]:
+    fault: type[KgvqaError] = NoHeaderError
+    for number, text in enumerate(records.texts, 1):
+        if not text.strip():
+            continue
+        place = Place(records.unit, number)
+        try:
+            # Numbers keep their spelling, since they may be names.
+            record = json.loads(text.strip(), parse_int=str, parse_float=str, parse_constant=str)
+            "".join(map(_text, chain(*record.items()))).encode()  # refuses half a surrogate pair
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise fault(
+                f"{place} is not a whole JSON object. Write one on each line. {layout.expected}"
+            ) from error
+        fault = KgvqaError
+        yield place, record
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_text, value))
+    return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
 
 
 def _json_rows(
     path: Path, records: Records, layout: Layout, skipped: list[Skipped]
 ) -> Iterator[Row]:
-    is_first = True
-    for place, text in records.placed():
-        try:
-            # Numbers keep their spelling, since they may be names.
-            record = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
-            given = {name: value for key, value in record.items() if (name := layout.named(key))}
-            "".join(map(str, given.values())).encode()  # refuses half a surrogate pair
-        except (ValueError, AttributeError, RecursionError) as error:
-            raise (NoHeaderError if is_first else KgvqaError)(
-                f"{place} is not a whole JSON object. Write one on each line. {layout.expected}"
-            ) from error
-        if is_first and not given.keys() >= set(layout.required):
-            _refuse_near_header([(place, list(record)[:100])], layout)
+    objects = _json_objects(records, layout)
+    for place, record in islice(_json_objects(records, layout), 1):
+        keys = [(place, list(record)[:100])]
+        if not layout.is_reshaped(keys):
+            if set(map(layout.named, record)) >= set(layout.required):
+                break
+            _refuse_near_header(keys, layout)
+        if layout.reshaper is None:
             raise _no_header(path, layout)
-        is_first = False
+        yield from layout.reshaper.rows(_json_lines(list(objects)), skipped, "")
+    for place, record in objects:
+        given = {name: value for key, value in record.items() if (name := layout.named(key))}
         if nested := [name for name, value in given.items() if isinstance(value, list | dict)]:
             raise KgvqaError(f"{place}: {nested[0]} must be one text. Give each its own line.")
-        values = ((name, given.get(name)) for name in layout.columns)
-        cells = {name: "" if value is None else str(value).strip() for name, value in values}
+        cells = {name: _text(given.get(name)).strip() for name in layout.columns}
         unread = record.items() if len(record) > len(given) else ()
         yield Row(place, cells, {key: str(value) for key, value in unread if not layout.named(key)})
+
+
+def _json_lines(objects: Sequence[tuple[Place, dict[str, object]]]) -> Iterator[Line]:
+    """All the keys as a header, and then each object's values."""
+    keys = list(dict.fromkeys(key for _, record in objects for key in record))
+    if len(keys) > MAX_COLUMNS:
+        raise KgvqaError(f"{objects[0][0]} on: there are over {MAX_COLUMNS:,} keys. Use fewer.")
+    yield objects[0][0], keys
+    for place, record in objects:
+        for key, value in record.items():
+            if any(isinstance(x, dict) for x in (value if isinstance(value, list) else [value])):
+                raise KgvqaError(f"{place}: {key} holds an object. Give it a text, or a list.")
+        yield place, [_text(record.get(key)).strip() for key in keys]
 
 
 def _filled(lines: Iterable[Line]) -> Iterator[Line]:

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from kg.own_facts import Change
     from kg.tables import GraphTables
 
-FORMAT = 1
+FORMAT = 2
 _SCHEMA = Path(__file__).parents[1] / "migrations" / "graph" / f"embedded_{FORMAT}.cypher"
 _REMEDY = "Run `kgvqa ingest conceptnet` to build it again."
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -50,7 +50,6 @@ _HUBS = "MATCH (a:Concept) RETURN a.name, a.degree ORDER BY a.degree DESC, a.id 
 _EDGES_AROUND = """MATCH (a:Concept {{name: $name}}){hop}(m:Concept)
     RETURN a.id AS concept_id, {forward} AS forward, label(x) AS relation, x.weight AS weight,
         m.name AS neighbour, m.id AS neighbour_id, m.degree AS degree{notes}"""
-_NOTES = "".join(f", coalesce(x.{note}, '') AS {note}" for note in NOTES)
 _BASE, _OWN = "edges.parquet", "facts.parquet"
 _GENERATION = re.compile(rf"\.?[0-9a-f]{{32}}({PARTIAL})?")
 
@@ -77,25 +76,24 @@ def _execute(connection: ladybug.Connection, cypher: str, **values: object) -> l
 
 
 class EmbeddedGraph:
-    dialect = Dialect(concept_label="Concept", type_function="label")
-
     def __init__(self, folder: Path, info: GraphInfo) -> None:
         import ladybug
 
         self.info = info
-        self._edges_around = " UNION ALL ".join(
-            _EDGES_AROUND.format(hop=hop, forward=forward, notes=_NOTES if info.files else "")
-            for hop, forward in (("-[x]->", "true"), ("<-[x]-", "false"))
-        )
         self._database = _database(folder, read_only=True)
         self._connection = ladybug.Connection(self._database)
+        self.dialect = Dialect("Concept", "label", stored_notes=self._stored_notes())
+        notes = "".join(f", {self.dialect.note('x', x)} AS {x}" for x in NOTES if info.files)
+        self._edges_around = " UNION ALL ".join(
+            _EDGES_AROUND.format(hop=hop, forward=forward, notes=notes)
+            for hop, forward in (("-[x]->", "true"), ("<-[x]-", "false"))
+        )
         # A look-up is too short to share out, so each thread runs whole ones.
         self._lookups = [ladybug.Connection(self._database, num_threads=1) for _ in range(_THREADS)]
 
     def query(self, cypher: str, parameters: Mapping[str, Sequence[str]]) -> pl.DataFrame:
-        with _execute(
-            self._connection, cypher, **{k: list(v) for k, v in parameters.items()}
-        ) as result:
+        values = {k: v if isinstance(v, str) else list(v) for k, v in parameters.items()}
+        with _execute(self._connection, cypher, **values) as result:
             return result.get_as_pl()
 
     def known(self, names: Sequence[str]) -> set[str]:
@@ -134,6 +132,14 @@ class EmbeddedGraph:
         for connection in (self._connection, *self._lookups):
             connection.close()
         self._database.close()
+
+    def _stored_notes(self) -> tuple[str, ...]:
+        """A database of format 1 lacks `typed`, and may be where it cannot be written again."""
+        relation = next((name for name, count in self.info.relations.items() if count), None)
+        if not (self.info.files and relation):
+            return ()
+        with _execute(self._connection, f"CALL table_info('{relation}') RETURN name") as result:
+            return tuple(name for (name,) in result if name in NOTES)
 
 
 class EmbeddedStore:
@@ -276,11 +282,12 @@ def _base_in(generation: Path, source: str | None = None) -> GraphTables:
 def _own_facts_in(generation: Path) -> pl.DataFrame:
     import polars as pl
 
-    from kg.own_facts import SCHEMA
+    from kg.own_facts import SCHEMA, migrated
 
     remedy = "Delete it, and load your files again with `kgvqa ingest facts`."
-    tables = [_table(generation / _OWN, remedy)] if (generation / _OWN).exists() else []
-    return pl.concat([pl.DataFrame(schema=SCHEMA), *tables])
+    if not (generation / _OWN).exists():
+        return pl.DataFrame(schema=SCHEMA)
+    return migrated(_table(generation / _OWN, remedy))
 
 
 def _table(file: Path, remedy: str) -> pl.DataFrame:

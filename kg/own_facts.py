@@ -29,6 +29,13 @@ Change = Callable[[pl.DataFrame], pl.DataFrame]
 _FACT = ["head", "relation", "tail", "wording"]
 
 
+def migrated(facts: pl.DataFrame) -> pl.DataFrame:
+    """Format 1 did not keep what was typed."""
+    return (facts if "typed" in facts else facts.with_columns(typed=pl.lit(""))).select(
+        SCHEMA.names()
+    )
+
+
 def layer(
     facts: pl.DataFrame, base: GraphInfo | None, shared: Callable[[list[str]], pl.DataFrame]
 ) -> GraphTables:
@@ -40,10 +47,12 @@ def layer(
     base = base or GraphInfo(version="", source=ALONE, concepts=0, edges=0, relations={})
     edges = (
         facts.drop("path")
-        .sort(*_FACT, -pl.col("weight"), "file", "source")
+        .sort(*_FACT, -pl.col("weight"), "file", "source", "typed")
         .unique(_FACT, keep="first", maintain_order=True)
     )
-    own = GraphTables.from_edges(edges, base.source)
+    # Facts of format 1 keep the version that they had, by which runs know their graph.
+    is_typed = (edges["typed"] != "").any()
+    own = GraphTables.from_edges(edges if is_typed else edges.drop("typed"), base.source)
     known = shared(own.concepts["name"].to_list())
     is_new = pl.col("id").is_null()
     concepts = (

@@ -1,9 +1,10 @@
 """Facts, and chains of them."""
 
+import json
 import unicodedata
 from typing import Any, NamedTuple, Self
 
-from kg.relations import RELATIONS
+from kg.relations import RELATIONS, is_swapped
 
 
 def spoken(concept: str) -> str:
@@ -23,12 +24,15 @@ def concept_name(text: str) -> str:
     return printable(spoken(folded)).replace(" ", "_")
 
 
-NOTES = ("wording", "file", "source")
-"""The properties that only a user's facts have. Each is empty where it does not apply."""
+NOTES = ("wording", "file", "source", "typed")
+"""The properties that only a user's facts have. Each is empty where it does not apply.
+
+`typed` is a JSON object with the fields of `Edge` from `head_text` on.
+"""
 
 
 class Edge(NamedTuple):
-    """Only a user's fact has a `file`, and may have a `wording` and a `source`."""
+    """Only a user's fact has the fields after `weight`. The texts are as they were typed."""
 
     head: str
     relation: str
@@ -37,24 +41,52 @@ class Edge(NamedTuple):
     wording: str = ""
     file: str = ""
     source: str = ""
+    head_text: str = ""
+    relation_text: str = ""
+    tail_text: str = ""
+    sheet: str = ""
+    row: int = 0
+    column: str = ""
+    key_column: str = ""
+    """The column that names the head, in a table with a row for each thing."""
+
+    @classmethod
+    def stored(cls, head: str, relation: str, tail: str, weight: float, *notes: str) -> Self:
+        """`notes` are the `NOTES`, if the graph has any."""
+        if notes and notes[-1]:
+            return cls(head, relation, tail, weight, *notes[:-1], **json.loads(notes[-1]))  # type: ignore[arg-type]
+        return cls(head, relation, tail, weight, *notes[:-1])  # type: ignore[arg-type]
 
     @classmethod
     def walked(
         cls, start: str, relation: str, end: str, weight: float, forward: bool, *notes: str
     ) -> Self:
         head, tail = (start, end) if forward else (end, start)
-        return cls(head, relation, tail, weight, *notes)
+        if notes:
+            return cls.stored(head, relation, tail, weight, *notes)
+        return cls(head, relation, tail, weight)
 
     @property
     def verb(self) -> str:
         return self.wording or RELATIONS[self.relation].wording
 
     @property
+    def ends(self) -> tuple[str, str]:
+        """Head and tail, for people."""
+        return self.head_text or spoken(self.head), self.tail_text or spoken(self.tail)
+
+    @property
     def text(self) -> str:
-        return f"{spoken(self.head)} {self.verb} {spoken(self.tail)}"
+        if not self.file:
+            return f"{spoken(self.head)} {self.verb} {spoken(self.tail)}"
+        first, second = self.ends[:: -1 if is_swapped(self.relation_text) else 1]
+        if self.column:
+            return printable(f"{first}, {self.column}: {second}")
+        return printable(f"{first} {self.relation_text or self.verb} {second}")
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in zip(self._fields, self, strict=True) if value != ""}
+        fields = zip(self._fields, self if self.file else self[:4], strict=False)
+        return {name: value for name, value in fields if value or name == "weight"}
 
 
 class GraphPath(NamedTuple):

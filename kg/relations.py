@@ -1,5 +1,6 @@
 """The 17 merged relations (KagNet's merge: Lin et al., EMNLP 2019)."""
 
+import re
 from typing import NamedTuple
 
 
@@ -44,3 +45,41 @@ RELATION_NAMES = tuple(RELATIONS)
 OTHER = "other"
 """The type of a user's fact whose relation is none of the 17. The edge carries its wording."""
 RELATION_TYPES = (*RELATION_NAMES, OTHER)
+
+
+class Spelling(NamedTuple):
+    relation: str
+    is_swapped: bool = False
+    """Head and tail change places, as in "has a"."""
+    wording: str = ""
+    """Where it means something narrower than the relation that it is merged into."""
+
+
+def dehumped(text: str) -> str:
+    """ "SuppliedBy" as "Supplied By"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)
+
+
+def squashed(relation: str) -> str:
+    return re.sub(r"[\s_-]", "", relation.lower().removeprefix("/r/"))
+
+
+def _spellings() -> dict[str, Spelling]:
+    known = dict.fromkeys(("isan", "kindof"), Spelling("isa")) | {"hasan": Spelling("partof", True)}
+    for name, (wording, (main, *merged), swapped) in RELATIONS.items():
+        known |= {squashed(each): Spelling(name) for each in (wording, main)}
+        known |= {squashed(each): Spelling(name, False, dehumped(each).lower()) for each in merged}
+        known |= {squashed(each): Spelling(name, True) for each in swapped}
+    return {f"{verb}{each}": known[each] for verb in ("is", "are") for each in known} | known
+
+
+SPELLINGS = _spellings()
+"""The ways to write one of the 17, `squashed`."""
+
+
+def is_swapped(relation: str) -> bool:
+    return (spelling := SPELLINGS.get(squashed(relation))) is not None and spelling.is_swapped
+
+
+CLASS_WORDING = re.compile(r"((\w+ )?(type|category|kind|class)|species|instance of)")
+"""A user's relation that says, as `isa` does, what a thing is."""

@@ -49,7 +49,7 @@ def walks(
 
     Each comes with the heaviest edge of each hop.
     """
-    label, type_of, _ = graph.dialect
+    label, type_of = graph.dialect.concept_label, graph.dialect.type_function
     notes = NOTES if graph.info.files else ()
 
     def hop(variable: str, forward: bool, end: str) -> str:
@@ -57,7 +57,7 @@ def walks(
         return f"-{edge}->({end}:{label})" if forward else f"<-{edge}-({end}:{label})"
 
     def properties(edge: str, n: int) -> str:
-        own = "".join(f", coalesce({edge}.{note}, '') AS {note}{n}" for note in notes)
+        own = "".join(f", {graph.dialect.note(edge, note)} AS {note}{n}" for note in notes)
         return f"{type_of}({edge}) AS relation{n}, {edge}.weight AS weight{n}{own}"
 
     def matches(hops: str, columns: str) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from kg.info import GraphInfo
+from kg.paths import NOTES
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,6 +21,10 @@ class Dialect(NamedTuple):
     type_function: str
     edge_filter: str = ""
     """What follows an edge's variable and type in a pattern, with {} for the variable."""
+    stored_notes: tuple[str, ...] = NOTES
+
+    def note(self, variable: str, name: str) -> str:
+        return f"coalesce({variable}.{name}, '')" if name in self.stored_notes else "''"
 
     def edge(self, variable: str, relation: str = "") -> str:
         return f"[{variable}{relation and f':{relation}'}{self.edge_filter.format(variable)}]"
@@ -38,7 +43,8 @@ class Graph(Protocol):
     @property
     def dialect(self) -> Dialect: ...
 
-    def query(self, cypher: str, parameters: Mapping[str, Sequence[str]]) -> pl.DataFrame: ...
+    def query(self, cypher: str, parameters: Mapping[str, Sequence[str]]) -> pl.DataFrame:
+        """A parameter is a text, or a list of texts."""
 
     def known(self, names: Sequence[str]) -> set[str]:
         """Those of `names` that are concepts."""

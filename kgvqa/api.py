@@ -4,7 +4,7 @@ from kg.errors import KgvqaError, UnavailableError
 from kg.info import GraphInfo
 from kg.neo4j.server import Neo4jServer
 from kg.paths import Edge, GraphPath
-from kgvqa.answering.answer import Answer, Guess, Step
+from kgvqa.answering.answer import Answer, Guess, Step, Subject, TableQuery
 from kgvqa.context.samples import Seen
 from kgvqa.engine import Engine
 from kgvqa.requests import Request
@@ -26,6 +26,8 @@ __all__ = [
     "Retrieved",
     "Seen",
     "Step",
+    "Subject",
+    "TableQuery",
     "UnavailableError",
     "Workspace",
 ]

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from ingest.detections import Detections
+from ingest.detections import Detections, Picture
 from ingest.photos import PhotoError
 from kg.errors import GraphReplacedError, KgvqaError
 from kg.info import GraphInfo
@@ -17,7 +17,7 @@ from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.samples import Sample
 from kgvqa.errors import as_kgvqa_error
 from kgvqa.pretrained import loading, model_names
-from kgvqa.requests import MAX_PATHS, Request, checked
+from kgvqa.requests import MAX_PATHS, Request, checked, require_pictures
 from kgvqa.vision import extraction
 from kgvqa.vision.pipeline import ImagePipeline, requested_pictures
 from kgvqa.workspace.layout import Workspace
@@ -64,10 +64,11 @@ class Engine:
         if run is not None:
             self.run, self._spec = _loaded(workspace, run, model)
         text_model = self._spec.text_model if self._spec else model_names.text_model()
-        self._text = loading.text_encoder(text_model, cache_texts)
+        self._text = self._table_text = loading.text_encoder(text_model, cache_texts)
         self._retriever: Retriever | None = None
         self.images = ImagePipeline(self._store)
         self._answerer: Answerer | None = None
+        self._tables: Answerer | None = None
         self._keeps_warm = False
         self._lock = threading.Lock()
 
@@ -143,20 +144,18 @@ class Engine:
         labels: Sequence[str] | None = None,
         image: Image | None = None,
         k: int = 5,
+        only_facts: bool = False,
     ) -> Answer:
-        """The answer, with at most `k` paths that support it."""
-        request = checked({"question": question, "labels": labels, "image": image})
-        return next(self.ask_batch([request], k=k))
+        """The answer, with at most `k` paths that support it. It needs no picture."""
+        request = {"question": question, "labels": labels, "image": image, "only_facts": only_facts}
+        return next(self.ask_batch([checked(request)], k=k))
 
     def ask_batch(self, requests: Requests, *, k: int = 5) -> Iterator[Answer]:
         """One answer for each request, in order."""
         for part in chunks(_checked_all(requests, k), _QUESTIONS_AT_ONCE):
             if self._needs_graph:
                 self._require_graph()
-            samples = [
-                Sample(each.question, picture, each.image or tuple(each.labels or ()), each.image)
-                for each, picture in zip(part, requested_pictures(part), strict=True)
-            ]
+            samples = list(map(_sample, part, requested_pictures(part), strict=True))
             yield from self.ask_samples(samples, [each.k or k for each in part])
 
     def ask_samples(self, samples: Sequence[Sample], citations: Sequence[int]) -> list[Answer]:
@@ -164,10 +163,16 @@ class Engine:
 
         def answers(retriever: Retriever | None) -> list[Answer]:
             self._answerer = self._answerer or self._new_answerer(retriever)
+            answerers = [self._answerer]
+            if retriever and retriever.graph.info.files:
+                self._tables = self._tables or self._new_table_answerer(retriever)
+                answerers.insert(0, self._tables)
+            elif any(sample.only_facts for sample in samples):
+                raise KgvqaError("You have no facts to answer from. Run `kgvqa ingest facts FILE`.")
             with as_kgvqa_error():
-                return answer(self._answerer, samples, citations)
+                return answer(answerers, samples, citations)
 
-        if self._needs_graph:
+        if self._needs_graph or ((info := self.health()) and info.files):
             return self._on_newest(answers)
         with self._lock:
             return answers(None)
@@ -199,10 +204,10 @@ class Engine:
         with self._lock:
             if self._retriever:
                 self._retriever.graph.close()
-            self._retriever = self._answerer = None
+            self._retriever = self._answerer = self._tables = None
 
     def _queries(self, requests: Requests, k: int = 10) -> list[Query]:
-        asked = _checked_all(requests, k)
+        require_pictures(asked := _checked_all(requests, k))
         if photos := [request.image for request in asked if request.image is not None]:
             self._require_graph()
         seen = (picture.detections.confident_labels() for picture in self.images.tagged(photos))
@@ -234,12 +239,26 @@ class Engine:
         return self.run is None or self.run.config.model.paths > 0
 
     def _new_answerer(self, retriever: Retriever | None) -> Answerer:
-        builder = ContextBuilder(self._text, retriever, self.images.tagger)
+        retriever = retriever if self._needs_graph else None
+        builder = ContextBuilder(self._text, retriever, self.images.tagger, own_facts=False)
         if self.run is None or self._spec is None:
             return GraphAnswerer(builder)
         from kgvqa.answering.run_answerer import RunAnswerer
 
         return RunAnswerer(self.run, self._spec, builder)
+
+    def _new_table_answerer(self, retriever: Retriever) -> Answerer:
+        from kgvqa.answering.table_answerer import TableAnswerer
+        from retrieval.queries.model import QueryModel
+        from retrieval.queries.reader import TableReader
+
+        facts, model = self._store.own_facts(), QueryModel.load()
+        if self._store.info() != retriever.graph.info:
+            raise GraphReplacedError
+        if self._table_text.identity != model_names.identity(model.text_model):
+            self._table_text = loading.text_encoder(model.text_model, self._text.caches_texts)
+        reader = TableReader(retriever.graph, facts, self._table_text, model)
+        return TableAnswerer(reader, ContextBuilder(self._text, None, self.images.tagger))
 
     def _on_newest[T](self, search: Callable[[Retriever], T]) -> T:
         with self._lock:
@@ -252,7 +271,7 @@ class Engine:
                     stale = True
 
     def _open(self) -> Retriever:
-        graph = self._store.open()
+        graph, self._tables = self._store.open(), None
         if self._retriever is None:
             self._retriever = Retriever(graph, self._text)
         else:
@@ -276,6 +295,18 @@ def _loaded(
         best_device()  # a wrong KGVQA_DEVICE is reported now, not at each question
         run = Run.load(model_folders(workspace, name)[1][0], own_module(model))
     return run, InputSpec.of(run)
+
+
+def _sample(request: Request, picture: Picture) -> Sample:
+    key = request.image or tuple(request.labels or ())
+    return Sample(
+        request.question,
+        picture,
+        key if request.has_picture else (None, request.question),
+        request.image,
+        has_picture=request.has_picture,
+        only_facts=request.only_facts,
+    )
 
 
 def _checked_all(requests: Requests, k: int) -> list[Request]:

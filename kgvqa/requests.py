@@ -1,6 +1,6 @@
 """Questions as users bring them, with a photo or with labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -44,7 +44,10 @@ PathCount = Annotated[int, Field(ge=1, le=MAX_PATHS)]
 
 
 class Request(BaseModel):
-    """A question, with the picture's `labels` or with an `image`: a file's path, or its bytes."""
+    """A question, with the picture's `labels` or with an `image`: a file's path, or its bytes.
+
+    An answer needs neither.
+    """
 
     question: QuestionText
     labels: Labels | None = None
@@ -52,10 +55,16 @@ class Request(BaseModel):
     k: PathCount | None = None
     """In place of the batch's."""
     id: Any = None
+    only_facts: bool = False
+    """Whether only the user's tables may answer."""
+
+    @property
+    def has_picture(self) -> bool:
+        return self.labels is not None or self.image is not None
 
     @model_validator(mode="after")
     def _has_one_picture(self) -> Self:
-        if (self.labels is None) == (self.image is None):
+        if self.labels is not None and self.image is not None:
             raise ValueError("give either labels or an image")
         return self
 
@@ -68,6 +77,11 @@ def checked(request: Request | Mapping[str, Any], prefix: str = "") -> Request:
         return Request.model_validate(request)
     except ValidationError as error:
         raise KgvqaError(f"{prefix}{first_fault(error)}.") from error
+
+
+def require_pictures(requests: Iterable[Request]) -> None:
+    if not all(request.has_picture for request in requests):
+        raise KgvqaError("Paths lead to a picture, so give either labels or an image.")
 
 
 def about_each_photo(request: Request, folder: Path) -> list[Request]:

@@ -11,6 +11,7 @@ from spacy.lang.en.stop_words import STOP_WORDS
 from spacy.lookups import load_lookups
 
 from kg.paths import concept_name, spoken
+from retrieval.ranking import FRAMING_WORDS
 
 MAX_PHRASE_WORDS = 4
 MAX_VERBATIM_WORDS = 8
@@ -76,6 +77,20 @@ class EntityLinker:
             list(dict.fromkeys(name for label in picture for name in linked[label]))
             for picture in pictures
         ]
+
+    def named_things(self, question: str) -> list[str]:
+        """The first concept that follows "a" or "the", or else the first plural."""
+        words = list(chain.from_iterable(self._clauses(question)))
+        starts = [n + 1 for n, word in enumerate(words) if word.surface in _ARTICLES]
+        starts += [n for n, word in enumerate(words) if word.surface == f"{word.lemma}s"]
+        phrases = (words[start : start + count] for start in starts for count in (3, 2, 1))
+        names = [
+            "_".join(word.lemma if word is phrase[-1] else word.surface for word in phrase)
+            for phrase in phrases
+            if phrase and all(word.is_content for word in phrase)
+        ]
+        known = self._known(set(names)) - FRAMING_WORDS
+        return [spoken(name) for name in names if name in known][:1]
 
     def content_words(self, text: str) -> list[Word]:
         return [word for clause in self._clauses(text) for word in clause if word.is_content]

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from kg.paths import GraphPath, spoken
 from kg.relations import RELATIONS
-from retrieval import own_intent
 from retrieval.encoders.text import Floats, TextEncoder
 from retrieval.hops import hop_kinds
 from retrieval.intent import QuestionIntent
@@ -46,7 +45,6 @@ class Findings(NamedTuple):
     captions: Mapping[str, Sequence[str]]
     """Those that mention each thing."""
     paths: Sequence[GraphPath]
-    own_facts: Sequence[own_intent.OwnFact]
 
     def texts(self) -> Iterable[str]:
         """What `evidence_for` needs the vectors of."""
@@ -110,8 +108,6 @@ class Evidence(NamedTuple):
     relations_P2: NDArray[np.intp]
     """Each path's `hop_kinds`."""
     path_features_PY: Floats
-    own_fact_match_P2: Floats
-    """For the user's own facts: how surely the question asks for this very end of one."""
 
 
 class _Similarity(NamedTuple):
@@ -143,16 +139,7 @@ def evidence_for(all_findings: Sequence[Findings], text: TextEncoder) -> list[Ev
 def _evidence(findings: Findings, similarity: _Similarities) -> Evidence:
     ends = [[spoken(concept) for concept in path.concepts[-2:]] for path in findings.paths]
     numbers = {name: n for n, name in enumerate(dict.fromkeys(chain(findings.seen, *ends)))}
-    intent, matches = own_intent.read(
-        QuestionIntent.of(findings.question),
-        findings.paths,
-        findings.own_facts,
-        _names_one(findings),
-        lambda text: similarity[text].question,
-    )
-    own_fact_match_P2 = np.zeros((len(ends), 2), np.float32)
-    for place, sureness in matches.items():
-        own_fact_match_P2[place] = sureness
+    intent = QuestionIntent.of(findings.question)
     candidates = list(_candidate_features(findings, intent, numbers, similarity))
     paths = list(_path_features(findings, intent, similarity))
     return Evidence(
@@ -161,7 +148,6 @@ def _evidence(findings: Findings, similarity: _Similarities) -> Evidence:
         np.array([[numbers[name] for name in pair] for pair in ends], np.intp).reshape(-1, 2),
         np.array([hop_kinds(path) for path in findings.paths], np.intp).reshape(-1, 2),
         np.array(paths, np.float32).reshape(-1, len(PATH_FEATURES)),
-        own_fact_match_P2,
     )
 
 
@@ -210,7 +196,7 @@ def _path_features(
         *start, middle, entity = map(spoken, path.concepts)
         fact, appearance = path.edges[-1], findings.seen[entity]
         is_head, as_text = fact.head == path.concepts[-1], similarity[fact.text]
-        is_asked = (fact.wording or fact.relation) in intent.relations
+        is_asked = fact.relation in intent.relations
         is_about_entity = not start and is_head != (fact.relation == "partof")
         yield _PathFeatures(
             score=path.score,

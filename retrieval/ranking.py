@@ -45,6 +45,11 @@ class _Side:
     def concept_ids(self, rows: Rows) -> Rows:
         return np.array([entity.concept_id for entity in self.entities]).take(self.owners(rows))
 
+    def is_own(self) -> NDArray[np.bool_]:
+        """For a graph with users' facts."""
+        notes = (entity.notes for entity in self.entities if entity.notes is not None)
+        return np.concatenate([each[:, NOTES.index("file")] != "" for each in notes])
+
     def locate(self, row: int) -> tuple[Neighbourhood, int]:
         owner = bisect_right(self.starts, row) - 1
         return self.entities[owner], row - self.starts[owner]
@@ -79,6 +84,15 @@ class Candidates:
             self._links = np.concatenate([self._links, links])
         self._scores = scores
 
+    def drop_own(self) -> bool:
+        """Leave out every path through one of the user's facts, and say whether any is left."""
+        kept = ~self._image.is_own()[self._facts]
+        if self._question_ids:
+            kept &= (self._links < 0) | ~self._question.is_own()[self._links]
+        self._facts, self._links = self._facts[kept], self._links[kept]
+        self._scores = self._scores[kept]
+        return bool(kept.any())
+
     def best(self, count: int) -> list[GraphPath]:
         """The top paths, with repeats marked down. Ties go to the shorter, then by name."""
         shortlist = self._top(max(_SHORTLIST, 4 * count))
@@ -107,19 +121,19 @@ class Candidates:
 
     def best_of_each(self) -> list[GraphPath]:
         """Each image entity's best single fact and best two-hop walk, by score."""
-        singles = self._image.starts[-1]
+        singles = int((self._links < 0).sum())
+        facts = self._facts[:singles].searchsorted(self._image.starts)
         walks = singles + self._facts[singles:].searchsorted(self._image.starts)
-        spans = [*pairwise(self._image.starts), *pairwise(walks.tolist())]
+        spans = [*pairwise(facts.tolist()), *pairwise(walks.tolist())]
         best = [a + int(self._scores[a:b].argmax()) for a, b in spans if a < b]
         best.sort(key=lambda candidate: -self._scores.item(candidate))
         return [self._path(candidate, self._scores.item(candidate)) for candidate in best]
 
     def best_own(self, count: int) -> list[GraphPath]:
         """The best single facts among the user's."""
-        notes = [entity.notes for entity in self._image.entities if entity.notes is not None]
-        if not notes:
+        if self._image.entities[0].notes is None:
             return []
-        [rows] = np.concatenate([each[:, NOTES.index("file")] != "" for each in notes]).nonzero()
+        [rows] = (self._image.is_own()[self._facts] & (self._links < 0)).nonzero()
         best = rows[(-self._scores[rows]).argsort(kind="stable")[:count]].tolist()
         return [self._path(candidate, self._scores.item(candidate)) for candidate in best]
 

@@ -41,6 +41,8 @@ class Query(NamedTuple):
     entities: ImageEntities | None = None
     """In place of labels. The user's best facts and each entity's best paths then follow the top
     k, so that every entity can become an answer."""
+    own_facts: bool = True
+    """Whether a path may use the user's facts."""
 
 
 class Retrieved(NamedTuple):
@@ -86,6 +88,8 @@ class Retriever:
 
     def top_paths(self, queries: Sequence[Query]) -> Iterator[Retrieved]:
         for query, (question, image, found) in zip(queries, self.candidates(queries), strict=True):
+            if found and not query.own_facts and self.graph.info.files:
+                found = found if found.drop_own() else None
             paths = found.best(query.k) if found else []
             if found and query.entities:
                 listed = {path[:2] for path in paths}

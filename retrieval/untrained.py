@@ -24,8 +24,6 @@ _RULE_COLUMNS = [
 ]
 _VOTE_2 = np.array(_WEIGHTS["vote"], np.float32)
 _SIMILARITY_WEIGHT = 0.25
-# Not fitted: users expect their own facts to outweigh ConceptNet's.
-_OWN_FACT_FACTOR = 300
 
 
 def may_answer(evidence: Evidence) -> NDArray[np.bool_]:
@@ -34,8 +32,6 @@ def may_answer(evidence: Evidence) -> NDArray[np.bool_]:
     "What is this used for?" is not answered by the thing itself or by one of its own words, and
     only by a fact of that relation if there is one.
     """
-    if evidence.own_fact_match_P2[:, 0].any():
-        return evidence.own_fact_match_P2 > 0
     asks_about, middle_named, fact_asked = evidence.path_features_PY[:, _RULE_COLUMNS].T > 0
     for_middle = ~(asks_about & middle_named)
     if (for_middle & fact_asked).any():
@@ -50,7 +46,6 @@ def probabilities(evidence: Evidence, similarity_C: Floats | float = 0) -> tuple
     What the probabilities lack to one is the chance that no supported candidate is right.
     """
     support_P2 = np.exp(evidence.path_features_PY @ _PATH_Y2 + _VOTE_2) * may_answer(evidence)
-    support_P2 *= _OWN_FACT_FACTOR**evidence.own_fact_match_P2
     totals_C = np.bincount(evidence.ends_P2.ravel(), support_P2.ravel(), len(evidence.candidates))
     scores_C = evidence.candidate_features_CX @ _CANDIDATE_X + np.log1p(totals_C)
     scores_C[totals_C == 0] = -np.inf

@@ -18,8 +18,8 @@ MAY_USE = {
 }
 # Each may import only what stands before it.
 LAYERS = {
-    "retrieval": """cache hops intent own_intent encoders weights relevance neighbourhoods ranking
-        entities evidence untrained tag_vocabulary retriever knowledge""",
+    "retrieval": """cache hops intent encoders weights relevance neighbourhoods ranking
+        entities evidence untrained tag_vocabulary retriever knowledge queries""",
     "supervqa": """errors files hardware config presets metrics intervals results data models run
         train __main__""",
     "kgvqa": """errors console requests page workspace pretrained vision graph datasets scenes

@@ -13,7 +13,7 @@ from kg.info import GraphInfo
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 1
+FORMAT = 2
 BASE_SLOTS = ("kgvqa_a", "kgvqa_b")
 OWN_SLOTS = ("kgvqa_c", "kgvqa_d")
 
@@ -67,10 +67,10 @@ def current(transaction: ManagedTransaction) -> Layers:
 def own_facts(transaction: ManagedTransaction) -> pl.DataFrame:
     import polars as pl
 
-    from kg.own_facts import SCHEMA
+    from kg.own_facts import SCHEMA, migrated
 
     found = transaction.run("MATCH (s:KgvqaState {name: 'facts'}) RETURN s.parquet").value()
-    return pl.read_parquet(bytes(found[0])) if found else pl.DataFrame(schema=SCHEMA)
+    return migrated(pl.read_parquet(bytes(found[0]))) if found else pl.DataFrame(schema=SCHEMA)
 
 
 def switch_to(transaction: ManagedTransaction, layers: Layers, facts: pl.DataFrame) -> None:

@@ -1,7 +1,9 @@
 """What `ask` returns."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ingest.detections import Box
 from kg.paths import GraphPath
 from kgvqa.context.samples import Seen
 
@@ -30,8 +32,28 @@ class Step(NamedTuple):
         return {"words": [word._asdict() for word in self.words], "objects": self.objects}
 
 
+class Subject(NamedTuple):
+    """What the question was taken to be about."""
+
+    name: str
+    box: Box | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "box": self.box and list(self.box)}
+
+
+class TableQuery(NamedTuple):
+    """How a question was read."""
+
+    text: str
+    cypher: str
+    """The statements that ran, one on each line."""
+    parameters: list[dict[str, str]]
+    """Those of each statement."""
+
+
 class Answer(NamedTuple):
-    """`answer` is None where nothing that was found bears on the question."""
+    """`answer` is None where it is not known, and `reason` then says why."""
 
     answer: str | None
     confidence: float
@@ -43,10 +65,20 @@ class Answer(NamedTuple):
     gates: Gates | None
     """With a run: in each of SUPER's iterations, the gate from each module to each."""
     traversal: list[Step] | None = None
+    answers: Sequence[str] = ()
+    """Every value of the answer. `answer` joins them."""
+    source: str | None = None
+    """One of facts (the user's), conceptnet and picture."""
+    subject: Subject | None = None
+    reason: str | None = None
+    query: TableQuery | None = None
 
     def to_json(self) -> dict[str, Any]:
         steps = self.traversal
         return {name: value for name, value in self._asdict().items() if name != "gates"} | {
+            "answers": list(self.answers),
+            "subject": self.subject and self.subject.to_json(),
+            "query": self.query and self.query._asdict(),
             "objects": [each.to_json() for each in self.objects],
             "paths": [path.to_json() for path in self.paths],
             "runners_up": [guess._asdict() for guess in self.runners_up],

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from kg.paths import GraphPath
-from kgvqa.answering.answer import Answer, Gates, Guess, Step
+from kg.paths import GraphPath, spoken
+from kgvqa.answering.answer import Answer, Gates, Guess, Step, Subject, TableQuery
 from kgvqa.context.samples import Context, Sample
 from retrieval.evidence import PATH_FEATURES
 
@@ -22,6 +22,14 @@ class Prediction(NamedTuple):
     """What each path adds to the first guess."""
     gates: Gates | None = None
     traversal: list[Step] | None = None
+    values: Sequence[str] = ()
+    """Those that the first guess joins, if it is a list."""
+    subject: Subject | None = None
+    query: TableQuery | None = None
+    reason: str = "No fact bears on the question."
+    """Why there is no guess, should there be none."""
+    is_final: bool = False
+    """No later answerer may be asked."""
 
 
 class Answerer(Protocol):
@@ -34,11 +42,25 @@ class Answerer(Protocol):
     def score(self, contexts: Sequence[Context]) -> list[Prediction]: ...
 
 
-def answer(answerer: Answerer, samples: Sequence[Sample], citations: Sequence[int]) -> list[Answer]:
-    """`citations` has the most paths to cite for each sample."""
-    contexts = answerer.propose(answerer.find_subjects(samples))
-    predictions = map(calibrate, contexts, answerer.score(contexts), strict=True)
-    return list(map(cite, contexts, predictions, citations, strict=True))
+def answer(
+    answerers: Sequence[Answerer], samples: Sequence[Sample], citations: Sequence[int]
+) -> list[Answer]:
+    """Each answerer is asked what the earlier ones leave open, and prevails if it has an answer.
+
+    `citations` has the most paths to cite for each sample.
+    """
+    answers: dict[int, Answer] = {}
+    unsettled = list(range(len(samples)))
+    for answerer in answerers:
+        if not (asked := unsettled):
+            break
+        contexts = answerer.propose(answerer.find_subjects([samples[n] for n in asked]))
+        predictions = list(map(calibrate, contexts, answerer.score(contexts), strict=True))
+        for n, context, prediction in zip(asked, contexts, predictions, strict=True):
+            if prediction.guesses or n not in answers:
+                answers[n] = cite(context, prediction, citations[n])
+        unsettled = [n for n, each in zip(asked, predictions, strict=True) if not each.is_final]
+    return [answers[n] for n in range(len(samples))]
 
 
 def calibrate(context: Context, prediction: Prediction) -> Prediction:
@@ -55,21 +77,35 @@ def _is_grounded(context: Context, best: Guess) -> bool:
     if findings is None or evidence is None or not findings.words:
         return True
     is_relevant = (evidence.path_features_PY[:, _RELEVANCE] >= _LEAST_SIMILARITY).any()
-    return bool(is_relevant or evidence.own_fact_match_P2.any() or best.confidence >= _SURE_ENOUGH)
+    return bool(is_relevant or best.confidence >= _SURE_ENOUGH)
 
 
 def cite(context: Context, prediction: Prediction, most_paths: int) -> Answer:
     """With the paths that matter, the weightiest first."""
     support = sorted(prediction.support, key=lambda each: -each[1])[:most_paths]
     guesses = [Guess(text, round(confidence, 4)) for text, confidence in prediction.guesses]
+    paths = [path for path, share in support if share > _LEAST_SHARE * support[0][1]]
+    is_own = prediction.query or any(path.edges[-1].file for path in paths)
+    source = "facts" if is_own else "conceptnet" if paths else "picture"
     return Answer(
         answer=guesses[0].answer if guesses else None,
         confidence=guesses[0].confidence if guesses else 0.0,
-        paths=[path for path, share in support if share > _LEAST_SHARE * support[0][1]],
+        paths=paths,
         runners_up=guesses[1:],
         question_entities=list(context.retrieved.question_entities),
         image_entities=list(context.retrieved.image_entities),
         objects=list(context.objects),
         gates=prediction.gates,
         traversal=prediction.traversal,
+        answers=list(prediction.values) or [guess.answer for guess in guesses[:1]],
+        source=source if guesses else None,
+        subject=prediction.subject or (_subject(context, paths[0]) if paths else None),
+        reason=None if guesses else prediction.reason,
+        query=prediction.query,
     )
+
+
+def _subject(context: Context, path: GraphPath) -> Subject:
+    entity = path.concepts[-1]
+    boxes = (each.box for each in context.objects if entity in each.concepts and each.box)
+    return Subject(spoken(entity), next(boxes, None))

@@ -1,6 +1,7 @@
 """Answers from a trained run of any model: SUPER, the state machine, or a user's own."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 from kg.errors import KgvqaError
 from kg.paths import spoken
 from kgvqa.answering.answer import Answer, Guess, Step, WordWeight
-from kgvqa.answering.graph_answerer import GraphAnswerer
 from kgvqa.answering.pipeline import RUNNERS_UP, Prediction, cite
 from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.samples import Context, Sample
@@ -30,9 +30,10 @@ class RunAnswerer:
     def __init__(self, run: Run, spec: InputSpec, builder: ContextBuilder) -> None:
         if run.model.shapes.choices:
             raise KgvqaError("This run picks one of a question's choices. Ask with another run.")
-        self._run, self._spec, self._without_run = run, spec, GraphAnswerer(builder)
+        self._run, self._spec = run, spec
+        # A run is given the kinds of fact that it was trained with.
+        builder = replace(builder, own_facts=bool((run.origin["graph"] or {}).get("files")))
         self._featurizer = featurizer_for(run.config.model, spec, builder, run.artifacts)
-        self._knows_own_facts = bool((run.origin["graph"] or {}).get("files"))
         reading, answers_AE = self._featurizer.reading, run.model.answer_vectors()
         if answers_AE is not None and isinstance(reading, TextEncoder):
             # The answers are most of the words and concepts that questions will bring up.
@@ -51,15 +52,7 @@ class RunAnswerer:
         given = self._featurizer.narrowed(contexts)
         examples = self._featurizer.examples(given, self._run)
         outputs = self._run.predict(examples, count=2 * (1 + RUNNERS_UP))
-        predictions = _predictions(given, outputs, self._featurizer.builder.text)
-        return list(map(self._with_own_facts, contexts, predictions, strict=True))
-
-    def _with_own_facts(self, context: Context, prediction: Prediction) -> Prediction:
-        """A run would rather give an answer that it has learnt than the user's."""
-        evidence = context.evidence
-        if self._knows_own_facts or not (evidence and evidence.own_fact_match_P2.any()):
-            return prediction
-        return self._without_run.score([context])[0]._replace(gates=prediction.gates)
+        return list(_predictions(given, outputs, self._featurizer.builder.text))
 
 
 def explained(

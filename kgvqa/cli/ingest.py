@@ -37,16 +37,19 @@ def conceptnet(workspace: Workspace, output: Output, source: str | None) -> None
 @click.option(
     "--name", help="What to cite it as. It replaces the table of that name, from any file."
 )
+@click.option("--key", metavar="COLUMN", help="The column that names the thing of each row.")
 @workspace_command
-def ingest_facts(workspace: Workspace, output: Output, file: Path, name: str | None) -> None:
+def ingest_facts(
+    workspace: Workspace, output: Output, file: Path, name: str | None, key: str | None
+) -> None:
     """Add your own facts to the graph, in place of that file's earlier ones.
 
-    FILE is CSV, TSV, JSON or xlsx, with the columns head, relation and tail, and optionally
-    weight and source.
+    FILE is CSV, TSV, JSON or xlsx. It has a row for each thing and a column for each attribute,
+    or the columns head, relation and tail.
     """
     from kgvqa.graph import facts
 
-    output.show(facts.ingest_facts(workspace, file, name), views.loaded_facts)
+    output.show(facts.ingest_facts(workspace, file, name, key), views.loaded_facts)
 
 
 @ingest.command()

@@ -45,7 +45,7 @@ def one_question(command: Callable[..., None]) -> Callable[..., None]:
 def _request(question: str | None, image: Path | None, labels: str | None) -> Request:
     from kgvqa.requests import checked
 
-    if question is None or (image is None) == (labels is None):
+    if question is None or (image is not None and labels is not None):
         raise click.UsageError("Give --question with either --image or --labels.")
     return checked({"question": question, "labels": labels, "image": image}, "--")
 
@@ -123,6 +123,9 @@ def paths(
     """
     from kgvqa.engine import Engine
 
+    if not (isinstance(requests, list) or requests.has_picture):
+        raise click.UsageError("Give --question with either --image or --labels.")
+
     def find(asked: list[Request]) -> Iterator[Retrieved]:
         return engine.all_paths_batch(asked) if uncut else engine.paths_batch(asked, k=count)
 
@@ -134,6 +137,7 @@ def paths(
 @run_option
 @model_option
 @citations_option
+@click.option("--only-facts", is_flag=True, help="Answer from your own tables, or not at all.")
 @workspace_command
 @takes_requests
 def ask(
@@ -143,13 +147,16 @@ def ask(
     count: int,
     run: str | None,
     model: str | None,
+    only_facts: bool,
 ) -> None:
-    """Answer a question about a picture, and cite the facts.
+    """Answer a question about a picture, or about a thing that it names, and cite the facts.
 
     --image may also be a folder of photos. A trained --run answers better.
     """
     from kgvqa.engine import Engine
 
+    for request in requests if isinstance(requests, list) else [requests]:
+        request.only_facts |= only_facts
     with Engine(workspace, run=run, model=model, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
         _show_each(requests, engine, answers, output, views.answer)
@@ -192,6 +199,8 @@ def explain(
     if (dataset is None) != (key is None) or (dataset and is_own_question):
         raise click.UsageError("Give --dataset with --id, or --question with --image or --labels.")
     request = _request(question, image, labels) if is_own_question or not (run or dataset) else None
+    if request and not request.has_picture:
+        raise click.UsageError("Give --question with either --image or --labels.")
     if file and file.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"The page is HTML, so --output must end in .html, not {file.name}.")
 

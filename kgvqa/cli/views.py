@@ -45,7 +45,12 @@ def loaded_facts(result: Result) -> Group:
         for name, count in result["differing"].items()
     )
     counts = grid(*islice(result["relations"].items(), 30), *dropped, numbers=True)
-    return Group(line, counts, *_skipped(result), *differing)
+    keys = (
+        f"Each row{each['sheet'] and ' of ' + each['sheet']} is a thing, named by the column "
+        f'"{each["column"]}". --key chooses another.'
+        for each in result["keys"]
+    )
+    return Group(line, *keys, counts, *_skipped(result), *differing)
 
 
 def _skipped(result: Result) -> Iterator[str]:
@@ -69,9 +74,13 @@ def removed_facts(result: Result) -> str:
 
 
 def _credit(edges: list[Result]) -> str:
-    """Which of the user's files some edges are from."""
-    origins = (": ".join(e[note] for note in ("file", "source") if note in e) for e in edges)
-    return "".join(f"  [{origin}]" for origin in dict.fromkeys(origins) if origin)
+    """Where in the user's files some edges are from."""
+
+    def origin(edge: Result) -> str:
+        cell = (f"{part} {edge[part]}" for part in ("sheet", "row", "column") if part in edge)
+        return ": ".join(filter(None, [", ".join([edge["file"], *cell]), edge.get("source")]))
+
+    return "".join(f"  [{x}]" for x in dict.fromkeys(origin(e) for e in edges if "file" in e))
 
 
 def _dataset_line(dataset: Result) -> str:
@@ -132,8 +141,11 @@ def answer(result: Result) -> Group:
     if "error" in result:
         return Group(grid(*rows, ("Failed", result["error"])))
     if result["answer"] is None:
-        seen = ", ".join(result["image_entities"]) or "nothing that the graph knows"
-        return Group(grid(*rows), f"I don't know. No fact bears on it. In the picture: {seen}.")
+        seen = ", ".join(dict.fromkeys(each["label"] for each in result["objects"]))
+        return Group(
+            grid(*rows),
+            f"I don't know. {result['reason']}" + (seen and f" In the picture: {seen}."),
+        )
     others = (f"{each['answer']} ({each['confidence']:.0%})" for each in result["runners_up"])
     facts = (path["text"] + _credit(path["edges"]) for path in result["paths"])
     rows += [
@@ -143,7 +155,9 @@ def answer(result: Result) -> Group:
             "\n".join([*facts, *_steps(result)])
             or "The model learnt it; no fact of the graph says so.",
         ),
-        ("Or", ", ".join(others) or "nothing else"),
+        ("Read as", result["query"]["text"])
+        if result["query"]
+        else ("Or", ", ".join(others) or "nothing else"),
     ]
     return Group(grid(*rows))
 

@@ -3,10 +3,9 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING
 
-from ingest.detections import CONFIDENT_OBJECT, Picture
+from ingest.detections import DetectedObject, Detections, Picture
 from kg.paths import spoken
 from kgvqa.context.samples import Context, Sample, Seen, Subjects, distinct_pictures, with_pictures
 from kgvqa.context.subjects import link_subjects
@@ -14,17 +13,15 @@ from kgvqa.vision.tagger import Tagger
 from retrieval.cache import Cache
 from retrieval.encoders.text import TextEncoder
 from retrieval.evidence import Findings, evidence_for
-from retrieval.own_intent import own_facts
 from retrieval.ranking import FRAMING_WORDS
 from retrieval.retriever import Query, Retrieved, Retriever
 from supervqa.config import ALL_PATHS
 
 if TYPE_CHECKING:
-    from retrieval.entities import EntityLinker, Word
+    from retrieval.entities import EntityLinker
 
 TOP_PATHS = 24
 
-_STEM_LETTERS = 5
 _NOT_A_TOPIC = FRAMING_WORDS | {"capable", "describe", "likely", "property", "visible"}
 
 
@@ -37,6 +34,8 @@ class ContextBuilder:
     """It is called only for pictures that come from pixels."""
     cache: Cache | None = None
     """Where found paths are kept."""
+    own_facts: bool = True
+    """Whether the user's facts are among the candidates."""
 
     def tagged(self, samples: Sequence[Sample]) -> list[Sample]:
         tagger = functools.cache(self.tagger)
@@ -47,6 +46,7 @@ class ContextBuilder:
     ) -> list[Context]:
         """`adapt` gives a picture as the answerer is to see it. People are shown all of it."""
         whole = distinct_pictures(samples := self.tagged(samples))
+        samples = [each if each.has_picture else self._of_named_things(each) for each in samples]
         adapted = distinct_pictures(samples := with_pictures(samples, adapt))
         labels = (each.label for picture in whole.values() for each in picture.detections.objects)
         seen = [picture.detections for picture in adapted.values()]
@@ -61,7 +61,9 @@ class ContextBuilder:
     def propose(self, contexts: Sequence[Context], most_paths: int = ALL_PATHS) -> list[Context]:
         """The candidate answers are the subjects, and the concepts on the paths that reach them."""
         asked = [(c.sample.question, c.subjects) for c in contexts if c.subjects is not None]
-        found = self._retrieve([Query(q, (), TOP_PATHS, each.entities) for q, each in asked])
+        found = self._retrieve(
+            [Query(q, (), TOP_PATHS, each.entities, self.own_facts) for q, each in asked]
+        )
         found = [each._replace(paths=each.paths[: min(most_paths, ALL_PATHS)]) for each in found]
         findings = [self._findings(*pair, each) for pair, each in zip(asked, found, strict=True)]
         return [
@@ -82,6 +84,11 @@ class ContextBuilder:
             [Query(x.question, x.picture.detections.confident_labels(), count) for x in samples]
         )
 
+    def _of_named_things(self, sample: Sample) -> Sample:
+        """With no picture, a question is about what it names."""
+        objects = [DetectedObject(label=x) for x in self._linker.named_things(sample.question)]
+        return sample._replace(picture=Picture(detections=Detections(objects=objects)))
+
     def _retrieve(self, queries: Sequence[Query]) -> list[Retrieved]:
         if self.retriever is None:
             return [Retrieved([], [], []) for _ in queries]
@@ -94,29 +101,11 @@ class ContextBuilder:
         topic = " ".join(word.surface for word in words if _NOT_A_TOPIC.isdisjoint(word))
         spellings = {form for word in words for form in word if form not in _NOT_A_TOPIC}
         phrases = {spoken(entity) for entity in found.question_entities} - _NOT_A_TOPIC
-        stems = set(chain(*map(_stems, words)))
-
-        def overlap(text: str, apart_from: str) -> float:
-            others = self._linker.content_words(apart_from)
-            own = [word for word in self._linker.content_words(text) if word not in others]
-            return sum(not stems.isdisjoint(_stems(word)) for word in own) / max(len(own), 1)
-
-        facts = [
-            fact
-            for fact in own_facts(paths, overlap)
-            if seen[spoken(paths[fact.number].concepts[-1])].confidence >= CONFIDENT_OBJECT
-            or fact.entity_overlap
-        ]
         named = frozenset(spellings | phrases)
-        return Findings(question, named, topic or question, seen, subjects.captions, paths, facts)
+        return Findings(question, named, topic or question, seen, subjects.captions, paths)
 
     @functools.cached_property
     def _linker(self) -> EntityLinker:
         from retrieval.entities import EntityLinker
 
         return self.retriever.linker if self.retriever else EntityLinker(lambda names: set())
-
-
-def _stems(word: Word) -> list[str]:
-    """Enough of each form to match "supplier" with "supplied"."""
-    return [form[:_STEM_LETTERS] if form.isalpha() else form for form in word]

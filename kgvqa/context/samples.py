@@ -1,13 +1,16 @@
 """A question about a picture, and what the pipeline's stages find out about it."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ingest.detections import Box, Picture
 from ingest.photos import Photo
 from kgvqa.scenes.graphs import Scene
 from retrieval.evidence import Appearance, Evidence, Findings
 from retrieval.retriever import ImageEntities, Retrieved
+
+if TYPE_CHECKING:
+    from retrieval.queries.reader import Proposal
 
 
 class Sample(NamedTuple):
@@ -18,6 +21,9 @@ class Sample(NamedTuple):
     photo: Photo | None = None
     """The file or its bytes, for an answerer that looks at the pixels itself."""
     choices: Sequence[str] = ()
+    has_picture: bool = True
+    only_facts: bool = False
+    """Only the user's tables may answer it."""
 
 
 class Seen(NamedTuple):
@@ -50,6 +56,8 @@ class Context(NamedTuple):
     retrieved: Retrieved = Retrieved([], [], [])
     findings: Findings | None = None
     evidence: Evidence | None = None
+    proposal: Proposal | None = None
+    """The ways to read the question as a query over the user's tables."""
     has_nothing: bool = False
     """Candidates were looked for, and there are none."""
 

@@ -21,11 +21,13 @@ _ATTRIBUTE = ["head", "relation", "wording"]
 _FACT = [*_ATTRIBUTE, "tail"]
 
 
-def ingest_facts(workspace: Workspace, file: Path, name: str | None = None) -> Report:
+def ingest_facts(
+    workspace: Workspace, file: Path, name: str | None = None, key: str | None = None
+) -> Report:
     """The table takes the place of the one called `name`, or else of this file's earlier facts."""
     if name is not None and not 0 < len(name := printable(name)) <= _MAX_NAME_CHARACTERS:
         raise KgvqaError(f"--name must have from 1 to {_MAX_NAME_CHARACTERS} characters.")
-    facts, path, store = read_facts(file), file.resolve(), workspace.graph_store
+    facts, path, store = read_facts(file, key), file.resolve(), workspace.graph_store
     report: Report = {}
 
     def with_the_file(stored: pl.DataFrame) -> pl.DataFrame:
@@ -48,6 +50,7 @@ def ingest_facts(workspace: Workspace, file: Path, name: str | None = None) -> R
     return report | {
         "facts": len(facts.table),
         "rows": facts.rows,
+        "keys": [{"sheet": sheet, "column": column} for sheet, column in facts.keys.items()],
         "dropped": facts.dropped,
         "skipped": facts.skipped,
         "relations": dict(counts.iter_rows()),
@@ -63,7 +66,7 @@ def list_files(workspace: Workspace) -> Report:
 def list_facts(workspace: Workspace, file: str) -> Report:
     stored = workspace.graph_store.own_facts()
     name = _name_of(file, stored)
-    edges = map(Edge._make, stored.filter(file=name).select(Edge._fields).iter_rows())
+    edges = _edges(stored.filter(file=name))
     return {"file": name, "facts": [edge.to_json() | {"text": edge.text} for edge in edges]}
 
 
@@ -77,6 +80,10 @@ def remove_facts(workspace: Workspace, file: str) -> Report:
 
     workspace.graph_store.change_own_facts(without_the_file, progress)
     return report
+
+
+def _edges(facts: pl.DataFrame) -> list[Edge]:
+    return [Edge.stored(*row) for row in facts.drop("path").iter_rows()]
 
 
 def _place_for(
@@ -110,7 +117,7 @@ def _has_only_moved(old: pl.DataFrame, new: pl.DataFrame, path: Path) -> bool:
     changed = _differing(old, new)
     if is_alike and (is_gone or len(changed)):
         outdated = changed if len(changed) else old.join(new, _FACT, "anti")
-        example = Edge._make(outdated.select(Edge._fields).row(0)).text
+        example = _edges(outdated.head(1))[0].text
         raise KgvqaError(
             f"{path.name} looks like a new version of {name} ({was}"
             f"{', which is gone' * is_gone}), but lacks some of its facts, such as {example!r}. "

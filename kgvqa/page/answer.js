@@ -58,6 +58,11 @@ function clearAnswer() {
   byId("steps").replaceChildren();
 }
 
+function origin(edge) {
+  const cell = ["sheet", "row", "column"].filter((part) => edge[part]).map((part) => `${part} ${edge[part]}`);
+  return [[edge.file, ...cell].join(", "), edge.source].filter(Boolean).join(": ");
+}
+
 let shown = null;
 
 function showAnswer(result, photo) {
@@ -69,13 +74,14 @@ function showAnswer(result, photo) {
   byId("confidence").textContent = result.answer === null ? "" : `confidence ${percent(result.confidence)}`;
   const others = result.runners_up.filter((guess) => guess.confidence >= 0.005).map((guess) => `${guess.answer} (${percent(guess.confidence)})`);
   const notes = others.length ? [`Or: ${others.join(", ")}.`] : [];
-  if (result.answer === null) notes.push("No fact bears on this question.");
+  if (result.answer === null) notes.push(result.reason);
+  else if (result.query) notes.push(`Read as: ${result.query.text}.`);
   else if (result.traversal?.length) notes.push("Choose a step to see where it leads.");
   else if (!result.paths.length) notes.push("The model learnt this; no fact of the graph says so.");
   byId("note").textContent = notes.join(" ");
   for (const path of result.paths) {
-    const origins = path.edges.filter((edge) => edge.file).map((e) => [e.file, e.source].filter(Boolean).join(": "));
-    const credits = [...new Set(origins)].flatMap((origin) => [" ", html("cite", {}, `[${origin}]`)]);
+    const origins = path.edges.filter((edge) => edge.file).map(origin);
+    const credits = [...new Set(origins)].flatMap((each) => [" ", html("cite", {}, `[${each}]`)]);
     byId("facts").append(html("li", {}, path.text, ...credits));
   }
   if (result.traversal) showTraversal(result, photo);
@@ -94,17 +100,17 @@ function wrapped(name, letters) {
 
 // What is seen, the middle concepts and the question's each have a column, so edges never skip one.
 function places(paths) {
-  const columns = [1, 2, 3]
+  const columns = [1, 2, 3, 4, 5, 6]
     .map((depth) => new Set(paths.map((path) => path.concepts.at(-depth)).filter(Boolean)))
     .filter((column) => column.size);
   const width = byId("result").clientWidth;
-  const letters = Math.floor((width / (1.6 * columns.length - 0.6) - 14) / LETTER_WIDTH);
+  const letters = Math.max(2, Math.floor((width / (1.6 * columns.length - 0.6) - 14) / LETTER_WIDTH));
   const texts = columns.map((column) => [...column].map((concept) => [concept, wrapped(spoken(concept), letters)]));
   const lines = Math.max(...texts.flat().map(([, text]) => text.length));
   const height = (LINE_HEIGHT * lines + 36) * Math.max(...columns.map((column) => column.size));
   const nodes = texts.map((column, n) => new Map(column.map(([concept, text], row) => {
     const half = (Math.max(...text.map((line) => line.length)) * LETTER_WIDTH + 14) / 2;
-    const x = n === 0 ? half + 2 : n === columns.length - 1 ? width - half - 2 : width / 2;
+    const x = n === 0 ? half + 2 : n === columns.length - 1 ? width - half - 2 : (width * n) / (columns.length - 1);
     return [concept, { x, y: (height * (row + 0.5)) / column.length, half, text, column: n, degree: 0 }];
   })));
   return { nodes, width, height };
@@ -153,7 +159,7 @@ function drawnNode(concept, { x, y, half, text }) {
   );
   node.dataset.concept = concept;
   node.classList.toggle("seen", isSeen);
-  node.classList.toggle("answer", spoken(concept) === shown.answer);
+  node.classList.toggle("answer", shown.answers.some((answer) => answer.toLowerCase() === spoken(concept)));
   for (const event of ["pointerenter", "focus"]) node.addEventListener(event, () => light(concept));
   for (const event of ["pointerleave", "blur"]) {
     node.addEventListener(event, () => light(document.activeElement.dataset?.concept ?? null));

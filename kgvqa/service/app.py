@@ -15,7 +15,7 @@ from kg.errors import KgvqaError, UnavailableError
 from kgvqa import page
 from kgvqa.answering.answer import Answer
 from kgvqa.engine import Engine
-from kgvqa.requests import Request
+from kgvqa.requests import Request, require_pictures
 from kgvqa.service import bodies, responses
 from kgvqa.service.access import Access
 from kgvqa.service.batching import Batcher, Check
@@ -62,7 +62,7 @@ def create_app(
         return Response(status_code=400)
 
     async def with_labels(request: fastapi.Request) -> Request | list[Request]:
-        asked = await bodies.read(request, k=10)
+        require_pictures(_listed(asked := await bodies.read(request, k=10)))
         if isinstance(asked, Request) and isinstance(asked.image, bytes):
             seen = await batcher.on_photo(engine.look, asked.image, _check(request))
             return asked.model_copy(update={"image": None, "labels": seen.confident_labels()})

@@ -30,7 +30,10 @@ class QuestionBody(BaseModel):
     model_config = ConfigDict(extra="forbid", title="Question")
 
     question: Annotated[QuestionText, Field(examples=["What is this used for?"])]
-    labels: Annotated[Labels, Field(examples=[["umbrella", "person"]])]
+    labels: Annotated[
+        Labels | None, Field(examples=[["umbrella", "person"]], description="Optional for /ask.")
+    ] = None
+    only_facts: Annotated[bool, Field(description="For /ask: only your tables answer.")] = False
     k: Annotated[PathCount | None, Field(description="By default 10, or 5 for /ask.")] = None
     id: Annotated[str | int | None, Field(description="Repeated in the answer.")] = None
 
@@ -53,7 +56,7 @@ def openapi() -> dict[str, Any]:
     """FastAPI describes one kind of body for each operation, and ours take two."""
     one = QuestionBody.model_json_schema()
     batch = {"type": "array", "items": one, "maxItems": MAX_BATCH_QUESTIONS}
-    fields = {name: one["properties"][name] for name in ("question", "k")}
+    fields = {name: one["properties"][name] for name in ("question", "k", "only_facts")}
     form = {
         "type": "object",
         "properties": fields | {"image": _IMAGE},
@@ -129,7 +132,7 @@ def _require_room(batch: Sequence[Request]) -> None:
 
 async def _from_form(request: fastapi.Request, k: int) -> Request:
     async with request.form(max_files=1, max_fields=_MAX_FORM_FIELDS) as form:
-        if "question" not in form or form.keys() - {"question", "labels", "image", "k", "id"}:
+        if "question" not in form or form.keys() - Request.model_fields.keys():
             raise KgvqaError(f"A form has question, labels or image, and k. {_LAYOUT}")
         # A browser sends the fields that were left empty, too.
         fields: dict[str, Any] = {name: value for name, value in form.multi_items() if value != ""}

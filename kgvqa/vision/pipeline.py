@@ -83,7 +83,7 @@ class ImagePipeline:
 def requested_pictures(requests: Sequence[Request]) -> list[Picture]:
     """Without tags."""
     seen = iter(_extracted([request.image for request in requests if request.image is not None]))
-    return [next(seen) if each.labels is None else _listed(each.labels) for each in requests]
+    return [_listed(each.labels or ()) if each.image is None else next(seen) for each in requests]
 
 
 def _extracted(photos: Sequence[Photo]) -> list[Picture]:

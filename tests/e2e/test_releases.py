@@ -50,6 +50,8 @@ def test_the_graph_opens_with_its_own_facts(expected, unpacked, kind, request, t
         assert walks == [path["edges"] for path in expected[kind]["paths"]] != []
 
     assert_whole()
+    asked = kgvqa("ask", "-q", "Who supplies this?", "--labels", "torque wrench")
+    assert (asked["answers"], asked["source"]) == (["müller gmbh"], "facts")
     (more := tmp_path / "more.csv").write_text("head,relation,tail\nvice,used for,holding\n")
     kgvqa("ingest", "facts", more)
     kgvqa("ingest", "conceptnet", unpacked / "inputs" / "dump.csv.gz")
@@ -152,6 +154,7 @@ def test_a_run_whose_data_set_is_no_longer_known_is_not_scored_on_its_successor(
 def test_it_can_be_queried_without_the_right_to_write(expected, workspace, tmp_path, monkeypatch):
     asked = "ask", "-q", "What is this used for?", "--labels", "torque wrench"
     kgvqa(*PATHS)
+    kgvqa(*asked)
     cache = shutil.copytree(os.environ["KGVQA_CACHE"] + "/text", tmp_path / "cache" / "text").parent
     monkeypatch.setenv("KGVQA_CACHE", str(cache))
     for lock in workspace.home.rglob("*.lock"):

@@ -58,8 +58,8 @@ def dataset_reader(name):
 
 READERS = {
     "dump.csv": lambda path: conceptnet.read_dump(path).tables.info,
-    "facts.csv": lambda path: read_facts(path).table.rows(),
-    "facts.jsonl": lambda path: read_facts(path).table.rows(),
+    "facts.csv": lambda path: read_facts(path).table.drop("typed").rows(),
+    "facts.jsonl": lambda path: read_facts(path).table.drop("typed").rows(),
     "batch.jsonl": read_requests,
     "detections.jsonl": lambda path: list(read_detections(path, ["a.jpg"])),
     "results.json": read_results,

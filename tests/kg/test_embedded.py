@@ -39,6 +39,6 @@ def test_a_database_file_that_cannot_be_read_is_rebuilt(graph, workspace):
 
 def test_a_newer_format_is_refused(graph, workspace):
     pointer = workspace.home / "graph" / "current.json"
-    pointer.write_text(pointer.read_text().replace('"format": 1', '"format": 2'))
+    pointer.write_text(pointer.read_text().replace('"format": 2', '"format": 3'))
     with pytest.raises(KgvqaError, match="newer kgvqa"):
         graph.open()

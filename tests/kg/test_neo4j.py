@@ -226,7 +226,7 @@ def test_an_ingest_does_not_go_by_a_member_that_lags(neo4j, tmp_path, monkeypatc
 def test_a_newer_format_is_neither_read_nor_overwritten(neo4j, load, tmp_path):
     load()
     change = "MATCH (s:KgvqaState) SET s.current = replace(s.current, $old, $new)"
-    neo4j.run(change, old='"format": 1', new='"format": 2')
+    neo4j.run(change, old='"format": 2', new='"format": 3')
     assert "newer kgvqa" in error_of(*ASK)
     assert "newer kgvqa" in error_of("ingest", "conceptnet", tmp_path / "d.gz")
 

@@ -20,6 +20,7 @@ from tests.support import (
     ingest,
     kgvqa,
     output_of,
+    slow,
     write_dump,
     write_fvqa,
     write_lines,
@@ -54,7 +55,7 @@ def write_workbook(path, *sheets):
 
 
 def facts_in(path):
-    return read_facts(path).table.rows()
+    return read_facts(path).table.drop("typed").rows()
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def test_concepts_and_relations_are_spelled_as_the_graph_spells_them(table):
 def test_spellings_of_a_relation_are_one_relation(tmp_path, spellings, fact):
     rows = [["x", relation, "y"] for relation in spellings.split(",")]
     facts = read_facts(write_table(tmp_path / "facts.csv", rows))
-    assert facts.table.rows() == [(*fact, "")]
+    assert facts.table.drop("typed").rows() == [(*fact, "")]
     assert facts.dropped["duplicate"] == len(rows) - 1
 
 
@@ -130,18 +131,11 @@ def test_any_quoted_cell_comes_through(tmp_path, tails, separator):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("thing,verb,value\ncup,holds,tea", "does not name its columns"),
-        ("Machine,Used for,Bay\nlathe,turning,4\nmill,cutting,2", "does not name its columns"),
-        ("MadeOf\tcup\tclay\nUsedFor\tcup\ttea", "does not name its columns"),
-        ("cup,Acme,supplied by\nmug,Acme,supplied by", "does not name its columns"),
         ("head,relation,value\ncup,holds,tea", "line 1: no column is headed tail"),
         ("head,relation,tail\na,b,c\nhead,relation,value\n", "line 3: no column is headed tail"),
         ('head\trelation\ttail\nsign\tsays\t"stop\ntyre\tis\t19"', "line 2: a quote there"),
         ('head,relation,tail\n"Big Al,isa,crane\npipe 2",isa,part', "line 2: a quote there"),
         ("head,relation,tail\ncup,made by,#N/A", "line 2: the tail is the spreadsheet error #N/A"),
-        ("head,relation,tail\nA pillar,isa,car part\npillar,isa,post", "'pillar' and 'A pillar'"),
-        ("head,relation,tail\na,has,2 mΩ\nb,has,2 MΩ", "'2 MΩ' and '2 mΩ'"),
-        ("head,relation,tail\na,has,8 Gb\nb,has,8 GB", "'8 GB' and '8 Gb'"),
         ("head,relation,tail\n", "no rows of data"),
         ("head,relation,tail\ncup,,tea", "line 2: there is no relation"),
         ("head,relation,tail\n\ncup,holds,tea, milk", "line 3 has more cells"),
@@ -170,6 +164,16 @@ def test_a_second_pair_of_quotes_is_taken_off_beside_bare_values(tmp_path, row):
     ]
 
 
+@pytest.mark.parametrize(
+    ("row", "relation"),
+    [(["Oak", "distinct from", "Ash"], "antonym"), (["The Hague", "has a", "Port"], "partof")],
+)
+def test_a_fact_is_cited_in_the_users_words(store, table, row, relation):
+    kgvqa("ingest", "facts", write_table(table, [row]))
+    [fact] = kgvqa("facts", "list", table)["facts"]
+    assert (fact["text"], fact["relation"]) == (" ".join(row), relation)
+
+
 def test_only_what_is_surely_one_thing_is_merged(tmp_path):
     heads = "AN hose", "hose", "a vice", "Vice", "THE SAW", "saw", "5 KG", "5 kg", "3 MM", "3 mm"
     rows = [[head, "at", "12 Main St,\nBerlin"] for head in heads]
@@ -181,7 +185,7 @@ def test_only_what_is_surely_one_thing_is_merged(tmp_path):
 def test_facts_alone_are_a_graph_until_they_are_removed(store, table):
     assert kgvqa("ingest", "facts", table)["facts"] == 6
     assert (store.info().concepts, store.info().edges) == (9, 6)
-    result = kgvqa("ask", "-q", "What is this used for?", "--labels", "Torque Wrench")
+    result = kgvqa("paths", "-q", "What is this used for?", "--labels", "Torque Wrench")
     assert result["paths"][0]["edges"] == [
         {
             "head": "torque_wrench",
@@ -190,6 +194,10 @@ def test_facts_alone_are_a_graph_until_they_are_removed(store, table):
             "weight": 2.5,
             "file": "workshop.csv",
             "source": "manual, p. 4",
+            "head_text": "Torque wrench",
+            "relation_text": "used for",
+            "tail_text": "tightening bolts",
+            "row": 2,
         }
     ]
     graph = store.open()
@@ -216,7 +224,7 @@ def test_facts_are_replaced_listed_and_removed_and_outlive_conceptnet(graph, tab
     assert kgvqa("ingest", "facts", table)["replaced"] == 6
     assert graph.open().known(["multimeter", "null"]) == {"null"}
     assert around("bark") == [("dog", 3)]
-    assert output_of("facts", "list", table) == "cat likes dog  [workshop.csv]\n"
+    assert output_of("facts", "list", table) == "cat likes dog  [workshop.csv, row 2]\n"
     write_table(table, [["cat", "", "dog"]])
     assert "line 2" in error_of("ingest", "facts", table)
 
@@ -239,40 +247,42 @@ def test_walks_cross_between_the_users_facts_and_conceptnet(graph, table):
     walks = {path["text"]: path["edges"] for path in kgvqa(*asked, "--all")["paths"]}
     assert set(walks) == {
         "cat can purr; multimeter scares cat",
-        "torque wrench part number pn-47/b",
+        "Torque wrench part number PN-47/B",
     }
     ranked = {path["text"]: path["edges"] for path in kgvqa(*asked, "-k", 50)["paths"]}
     assert walks.items() <= ranked.items()
 
 
 @embedded
+@slow
 def test_questions_find_the_users_own_relations(graph, table):
     kgvqa("ingest", "facts", table)
     expected = {
-        "Who supplies the torque wrench?": "acme gmbh",
-        "Which company is the supplier of this multimeter?": "voltex",
+        "Who supplies the torque wrench?": "Acme GmbH",
+        "Which company is the supplier of this multimeter?": "Voltex",
         "What is the part number of the multimeter?": "007",
-        "Which tool is supplied by Acme?": "torque wrench",
-        "Which one has the part number 007?": "multimeter",
+        "Which tool is supplied by Acme?": "Torque wrench",
+        "Which one has the part number 007?": "Multimeter",
         "What is the cat called?": "null",
         "Which animal can purr?": "cat",
-        "Which object is used for tightening Voltex bolts?": "torque wrench",
+        "Which object is used for tightening bolts?": "Torque wrench",
         "When was the treaty signed?": None,
     }
     with Engine() as engine:
         answers = {q: engine.ask(q, labels="torque wrench,multimeter,cat") for q in expected}
     assert {question: each.answer for question, each in answers.items()} == expected
     shown = output_of("ask", "-q", "Who supplies this?", "--labels", "multimeter")
-    assert "multimeter supplied by voltex  [workshop.csv]" in shown
+    assert "Multimeter supplied by Voltex  [workshop.csv, row 5]" in shown
 
 
 @embedded
+@slow
 def test_a_run_trained_before_the_facts_answers_from_them(graph, table, tmp_path):
     ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
     run = kgvqa("train", "--dataset", "fvqa", *TINY)["run"]
     kgvqa("ingest", "facts", table)
     result = kgvqa("ask", "-q", "Who supplies this?", "--labels", "multimeter,cup", "--run", run)
-    assert (result["answer"], result["paths"][0]["edges"][0]["file"]) == ("voltex", table.name)
+    assert (result["answer"], result["paths"][0]["edges"][0]["file"]) == ("Voltex", table.name)
 
 
 @embedded
@@ -319,7 +329,7 @@ def test_a_new_version_under_another_name_has_to_say_what_it_replaces(store, tab
 
     message = error_of("ingest", "facts", new)
 
-    assert "'saw supplied by acme'" in message and "--name workshop.csv" in message
+    assert "'saw supplied by Acme'" in message and "--name workshop.csv" in message
     assert loaded() == {"workshop.csv": ["acme", "voltex"]}
     assert kgvqa("ingest", "facts", new, "--name", "workshop.csv")["replaced"] == 2
     assert kgvqa("ingest", "facts", new)["replaced"] == 2

@@ -1,0 +1,1 @@
+"""A question as a query over the user's own relations. `reader` puts the steps together."""

@@ -1,0 +1,140 @@
+"""Readings that no wording can mean, so that the ranker need not learn to avoid them."""
+
+from collections.abc import Sequence
+
+from kg.chains import Hop
+from retrieval.queries.grammar import Syntax
+from retrieval.queries.linking import EXACT, Referent
+from retrieval.queries.readings import ALL_SEEN, LIST, ONE_SEEN, WHETHER, Reading
+from retrieval.queries.schema import Attribute, Schema
+from retrieval.queries.words import NEGATIONS, lemma, opposites
+
+_IMPOSSIBLE = -1
+
+
+def are_apart(spans: Sequence[range]) -> bool:
+    return sum(map(len, spans)) == len({n for span in spans for n in span})
+
+
+def is_negative(attribute: Attribute) -> bool:
+    """As "must not be mixed with" and "gluten-free" are."""
+    words = attribute.phrase.replace("cannot", "not").replace("-", " ").split()
+    return not (NEGATIONS - {"no", "free"}).isdisjoint(words) or words[1:][-1:] == ["free"]
+
+
+def answer_fit(syntax: Syntax, attribute: Attribute, hop: Hop) -> float:
+    """From -1 to 1: whether it gives the kind of value that the question word asks for."""
+    kind, opening = attribute.kind if hop.forward else "text", syntax.opening
+    if opening == "when" or syntax.has("what year", "which year", "what date", "what time"):
+        fits = {"date": 1, "year": 1, "text": -0.5, "code": -0.5}
+    elif opening in ("who", "where"):
+        fits = {"text": 1, "code": 0} | ({"number": 0} if opening == "where" else {})
+    elif opening == "how many":
+        fits = {"number": 1, "year": 0, "code": -0.5}
+    elif opening == "how much":
+        fits = {"number": 1, "money": 1, "year": 0, "code": -0.5, "text": -0.5}
+    else:
+        return 0
+    return fits.get(kind, _IMPOSSIBLE)
+
+
+class Constraints:
+    def __init__(
+        self,
+        schema: Schema,
+        syntax: Syntax,
+        mentions: Sequence[Referent],
+        seen: Sequence[Referent],
+        unknown: Sequence[str],
+    ) -> None:
+        self._schema, self._syntax, self._seen = schema, syntax, seen
+        exact = [each for each in mentions if each.match == EXACT]
+        named = {n for each in exact for n in each.span}
+        named.update(syntax.degree.span if syntax.degree and syntax.has("which") else ())
+        self._lemmas = {lemma(word) for n, word in enumerate(syntax.words) if n not in named}
+        self._proper_names = [
+            each
+            for each in exact
+            if each.span.start > syntax.main and each.text[0].isupper() and not syntax.has("or")
+        ]
+        pointer = syntax.pointer
+        self._is_about_another = any(
+            syntax.has(f"the {label}") if pointer is None else syntax.says(pointer + 1, label)
+            for label in map(str.lower, unknown)
+            if label != "person" and not any(label in x.text.lower() for x in mentions)
+        )
+
+    def allow(self, reading: Reading) -> bool:
+        return (
+            are_apart([x.span for x in reading.subjects] + [x.span for x in reading.conditions])
+            and self._gives_what_is_asked(reading)
+            and self._has_the_right_subject(reading)
+            and self._keeps_the_negation(reading)
+            and not any(map(self._is_opposed, reading.hops))
+            and not self._is_idle(reading)
+        )
+
+    def _gives_what_is_asked(self, reading: Reading) -> bool:
+        if reading.form != LIST:
+            return True
+        hops = (reading.after or reading.before)[-1:]
+        if not hops:
+            return self._syntax.opening not in ("when", "how many", "how much")
+        return answer_fit(self._syntax, self._schema.attribute(hops[0]), hops[0]) != _IMPOSSIBLE
+
+    def _has_the_right_subject(self, reading: Reading) -> bool:
+        used = [*reading.subjects, *(each.value for each in reading.conditions if each.value)]
+        names = {name for each in used for name in each.names}
+        if any(names.isdisjoint(each.names) for each in self._proper_names):
+            return False
+        if any(not each.span for each in used):
+            return not self._is_about_another
+        if self._syntax.pointer is None or not self._seen:
+            return True
+        is_named = any(x.hops and any(hop.forward for hop in x.hops) for x in reading.subjects)
+        return is_named or any(not names.isdisjoint(each.names) for each in self._seen)
+
+    def _keeps_the_negation(self, reading: Reading) -> bool:
+        position = self._syntax.negation
+        is_negated = position is not None and not any(position in x.span for x in reading.mentions)
+        walked = map(self._schema.attribute, (*reading.before, *reading.after))
+        return is_negated == any(map(is_negative, walked)) or (
+            is_negated and bool(reading.conditions)
+        )
+
+    def _is_opposed(self, hop: Hop) -> bool:
+        """As the last inspection is to a question about the next."""
+        own = set(map(lemma, self._schema.attribute(hop).phrase.split()))
+        for word in own:
+            others = opposites(word) & (self._lemmas - own)
+            if others and all(self._lemmas.isdisjoint(opposites(each)) for each in others):
+                return True
+        return False
+
+    def _is_idle(self, reading: Reading) -> bool:
+        """Whether it only gives back the thing that is seen, or chooses by what all share."""
+        chooses = self._syntax.has("which", "of these", "of them")
+        if reading.start == ALL_SEEN and len(reading.subjects) == 1 and not chooses:
+            return True
+        if not reading.before:
+            return False
+        first = self._schema.attribute(reading.before[0])
+        if (
+            reading.start == ONE_SEEN
+            and not reading.before[0].forward
+            and (first.is_class or first.is_alias)
+        ):
+            asks_for_members = self._syntax.opening in ("what", "none") or self._syntax.has(
+                "are there", "we have"
+            )
+            if len(reading.before) > 1 or not asks_for_members:
+                return True
+        # All of a club's players have its country, so that is no way to choose among them.
+        shared, determines = reading.before[-1].inverse, self._schema.determines
+        return reading.form != WHETHER and any(
+            determines(shared, x.hops[0]) or determines(x.hops[0], shared)
+            for x in reading.conditions
+            if x.value and not x.bound and len(reading.before) == len(x.hops) == 1
+            if not self._schema.attribute(shared).is_class
+            and not self._schema.attribute(x.hops[0]).is_class
+        )

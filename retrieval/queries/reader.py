@@ -1,0 +1,130 @@
+"""From a question and a picture's labels to values from the user's tables, or to a refusal."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from kg.store import Graph
+from retrieval.encoders.text import Floats, TextEncoder
+from retrieval.queries.database import Database
+from retrieval.queries.execution import Executor, Outcome
+from retrieval.queries.features import ReadingFeatures, features_of
+from retrieval.queries.grammar import parse
+from retrieval.queries.linking import NameLinker
+from retrieval.queries.model import QueryModel
+from retrieval.queries.readings import ONE_SEEN, Reading
+from retrieval.queries.refusals import is_for_the_tables, is_general, why_no_reading
+from retrieval.queries.schema import Schema
+from retrieval.queries.search import ReadingSearch
+from retrieval.queries.similarity import AttributeVectors
+
+LEAST_PROBABILITY = 0.3
+
+_MOST_RUN, _WORTH_RUNNING = 8, 0.01
+_RIVAL_ROWS = 1000
+
+
+class Label(NamedTuple):
+    text: str
+    prominence: float | None = None
+    """How much of a photo it takes up. Labels that are typed have none."""
+
+
+class Proposal(NamedTuple):
+    search: ReadingSearch
+    readings: list[Reading]
+    features: ReadingFeatures | None
+    labels: Sequence[Label]
+
+
+class TableAnswer(NamedTuple):
+    outcome: Outcome
+    reading: Reading | None
+    probability: float
+    """That the question was read rightly, before calibration."""
+    sureness: float
+    """That it is about the right thing."""
+    is_final: bool
+    """If not, the question may be one of general knowledge."""
+
+
+class _Tried(NamedTuple):
+    reading: Reading
+    outcome: Outcome
+    probability: float
+    share: float
+
+
+class TableReader:
+    """For one version of the graph, and one thread at a time."""
+
+    def __init__(
+        self, graph: Graph, facts: pl.DataFrame, text: TextEncoder, model: QueryModel
+    ) -> None:
+        self.schema, self.model, database = Schema(facts), model, Database(graph)
+        self.executor = Executor(self.schema, database)
+        self._linker = NameLinker(self.schema, database, text)
+        self._vectors = AttributeVectors(self.schema, text, model.topics)
+
+    def propose(self, question: str, labels: Sequence[Label]) -> Proposal:
+        syntax = parse(question)
+        linked = {label.text: self._linker.label(label.text) for label in labels}
+        seen = list({each.nodes: each for each in reversed(linked.values()) if each}.values())[::-1]
+        unknown = [text for text, each in linked.items() if each is None]
+        mentions = self._linker.mentions(syntax)
+        similarity = self._vectors.compared(syntax, mentions, seen)
+        search = ReadingSearch(
+            self.schema, self._vectors, syntax, similarity, mentions, seen, unknown
+        )
+        readings = search.readings()
+        features = features_of(search, readings, self.model.topics) if readings else None
+        return Proposal(search, readings, features, labels)
+
+    def answer(self, proposal: Proposal) -> TableAnswer:
+        """Readings that give one answer add their probabilities."""
+        probabilities: Floats = np.ones(1, np.float32)
+        if proposal.features:
+            probabilities = self.model.probabilities(proposal.features)
+        none, *own = probabilities.tolist()
+        order = sorted(range(len(own)), key=lambda n: -own[n])[:_MOST_RUN]
+        groups = defaultdict[frozenset[str], list[_Tried]](list)
+        for n in (n for n in order if own[n] >= _WORTH_RUNNING):
+            reading, share = _about_the_foremost(proposal, proposal.readings[n])
+            # A rival need not be run to its end to be seen to differ.
+            limit = None if own[n] >= LEAST_PROBABILITY else _RIVAL_ROWS
+            outcome = self.executor.run(reading, limit)
+            groups[frozenset(outcome.answers)].append(_Tried(reading, outcome, own[n], share))
+        refused = groups.pop(frozenset(), [])
+        best = max(groups.values(), key=_total, default=[])
+        search, topics = proposal.search, self.model.topics
+        if _total(best) >= max(LEAST_PROBABILITY, _total(refused), none):
+            reading, outcome, probability, share = best[0]
+            outcome = outcome if probability >= LEAST_PROBABILITY else self.executor.run(reading)
+            used = [outcome.subject] if outcome.subject else reading.subjects
+            sureness = min((each.sureness for each in (*used, *reading.mentions)), default=1)
+            is_final = not is_general(search, reading, topics)
+            return TableAnswer(outcome, reading, _total(best), share * sureness, is_final)
+        if _total(refused) > none:
+            reading, outcome, _, _ = refused[0]
+            return TableAnswer(outcome, reading, 0, 0, not is_general(search, reading, topics))
+        outcome = Outcome(reason=why_no_reading(search))
+        return TableAnswer(outcome, None, 0, 0, is_for_the_tables(search, topics))
+
+
+def _total(group: Sequence[_Tried]) -> float:
+    return sum(each.probability for each in group)
+
+
+def _about_the_foremost(proposal: Proposal, reading: Reading) -> tuple[Reading, float]:
+    """In a photo, "this" is the most prominent of the user's things. With how sure that is."""
+    prominence = {label.text: label.prominence or 0 for label in proposal.labels}
+    if reading.start != ONE_SEEN or not any(prominence.values()):
+        return reading, 1
+    foremost = max(reading.subjects, key=lambda each: prominence[each.text])
+    own = prominence.pop(foremost.text)
+    return reading._replace(subjects=(foremost,)), own / (
+        own + max(prominence.values(), default=1e-9)
+    )

@@ -1,0 +1,94 @@
+"""Which questions the tables must answer or refuse, and which others may be tried on."""
+
+
+from retrieval.queries.execution import listed
+from retrieval.queries.linking import EXACT, Referent
+from retrieval.queries.readings import ONE_NAMED, Reading
+from retrieval.queries.search import ReadingSearch
+from retrieval.queries.topics import PICTURE, RECORD, TRADE, Topics
+from retrieval.queries.words import DETERMINERS, lemma
+
+_LIKELY = 0.4
+_NEAR = 0.6
+
+
+def _is_generic(search: ReadingSearch, mention: Referent) -> bool:
+    """ "An umbrella" and "umbrellas" are no particular one."""
+    syntax, span = search.syntax, mention.span
+    before, last = syntax.word(span.start - 1), syntax.word(span.stop - 1)
+    is_plural = lemma(last) != last and not any(
+        x.text.lower().endswith(last) for x in mention.nodes
+    )
+    is_bare = before not in DETERMINERS and before not in ("which", "what", "many", "all")
+    is_name = syntax.typed[span.start][0].isupper() and span.start > 0
+    return not is_name and (before in ("a", "an") or (is_plural and is_bare))
+
+
+def _asks_for_a_record(search: ReadingSearch, topics: Topics) -> bool:
+    scopes = topics.scopes(search.similarity.topics_T)
+    return scopes[TRADE] + scopes[RECORD] > 1 - _LIKELY
+
+
+def is_general(search: ReadingSearch, reading: Reading, topics: Topics) -> bool:
+    """As "What is an umbrella for?" is, and "What does an umbrella cost?" is not."""
+    if reading.start != ONE_NAMED or not _is_generic(search, reading.subjects[0]):
+        return False
+    return not _asks_for_a_record(search, topics)
+
+
+def _things(search: ReadingSearch) -> list[Referent]:
+    """Those of the user's that the question is about."""
+    named = [x for x in search.mentions if x.match == EXACT and any(h.forward for h in x.hops)]
+    if named:
+        return [each for each in named if not _is_generic(search, each)]
+    return list(search.seen)
+
+
+def is_for_the_tables(search: ReadingSearch, topics: Topics) -> bool:
+    """For a question that has no reading."""
+    similarity, syntax = search.similarity, search.syntax
+    scopes = topics.scopes(similarity.topics_T)
+    if scopes[TRADE] > _LIKELY:
+        return True
+    is_record = scopes[TRADE] + scopes[RECORD] > _LIKELY
+    if scopes[PICTURE] > _LIKELY:
+        return False
+    if not _things(search):
+        agreement = (search.vectors.topics_AT @ similarity.topics_T).max()
+        is_a_column = agreement > _LIKELY / 2 or _nearest(search) is not None
+        is_general = syntax.pointer is None and syntax.has("a", "an")
+        return bool(is_a_column and not is_general and (is_record or syntax.opening == "who"))
+    return is_record or _nearest(search) is not None or syntax.opening in ("whether", "when", "who")
+
+
+def _nearest(search: ReadingSearch) -> str | None:
+    """The title of an attribute that shares a word with the question."""
+    similarity = search.similarity
+    affinity_A = similarity.affinity_WA.max(0, initial=0)
+    best = int((similarity.relevance_A * (affinity_A > _NEAR)).argmax())
+    return (
+        search.schema.attribute(search.vectors.hops[best]).title
+        if affinity_A[best] > _NEAR
+        else None
+    )
+
+
+def why_no_reading(search: ReadingSearch) -> str:
+    syntax, unknown_labels = search.syntax, search.unknown_labels
+    named = [label for label in unknown_labels if syntax.has(label.lower())]
+    things = _things(search)
+    if missing := (named if not search.mentions and syntax.pointer is None else []) or (
+        [] if things else unknown_labels
+    ):
+        return f"Your tables have nothing called {listed((f'"{x}"' for x in missing), 'or')}."
+    if not things:
+        return (
+            "The question names nothing that is in your tables, or asks for what they do not hold."
+        )
+    names = listed((each.nodes[0].text for each in things), "or")
+    if not search.mentions and syntax.pointer is None:
+        return f"Your tables do not say that, or it is about something other than {names}."
+    near = _nearest(search)
+    return f"Your tables do not say that about {names}." + (
+        f' The nearest is "{near}".' if near else ""
+    )

@@ -1,0 +1,295 @@
+"""What the user's tables are like: their attributes, which follow which, and an index of names.
+
+It holds no fact. Those stay in the database.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from kg.chains import Hop
+from kg.paths import Edge, spoken
+from kg.quantities import (
+    CURRENCIES,
+    DATE,
+    FLAGS,
+    TIME,
+    YEARS,
+    Notation,
+    is_code,
+    notations,
+    quantity,
+)
+from kg.relations import CLASS_WORDING, is_swapped
+from retrieval.queries.grammar import Degree
+
+KINDS = ("text", "code", "flag", "number", "money", "year", "date")
+ORDERED_KINDS = frozenset(KINDS[3:])
+
+_SAMPLE = 100
+_DURATIONS = frozenset("sec second min minute h hour day week month year".split())
+_ALIAS_WORDING = re.compile(
+    r"(is )?((also |otherwise )(called|known as)|known as"
+    r"|a\W?k\W?a\W?|alias(es)?|nickname|synonyms?|(other|alternative|common|short) names?)"
+)
+_CODE_WORDING = re.compile(r".*\b(id|no|nr|number|code|sku|ref|tag|isbn|ean|serial)\b(?!\.? of).*")
+_HEADER_UNIT = re.compile(
+    r"[(\[](?:in )?([^()\[\]]+)[)\]]$"
+    r"|[ _](kg|g|mm|cm|m|km|ml|kw|days|weeks|months|years|hours|eur|usd|gbp)$",
+    re.IGNORECASE,
+)
+_DISTINGUISHED = r"_\((row_\d+|value)\)$"
+_MOST_MATCHES = 200
+
+
+class Attribute(NamedTuple):
+    """One of the user's relations, or a column."""
+
+    hop: Hop
+    title: str
+    """As the user wrote it."""
+    phrase: str
+    """The title in plain lower-case words."""
+    is_swapped: bool
+    """The title reads from tail to head."""
+    kind: str
+    unit: str
+    """That of its header, or else the usual one of its values."""
+    notations: list[Notation]
+    heads: list[str]
+    tails: list[str]
+    """A few of each, as typed."""
+    key_column: str
+    is_class: bool
+    is_alias: bool
+
+    def wants_most(self, degree: Degree) -> bool:
+        is_duration = "time" in self.phrase or self.unit.removesuffix("s") in _DURATIONS
+        return degree.wants_most(self.kind in ("date", "year"), is_duration)
+
+
+class Node(NamedTuple):
+    name: str
+    text: str
+    hops: frozenset[Hop]
+    """Those that it has a fact for."""
+
+    @property
+    def is_thing(self) -> bool:
+        return any(hop.forward for hop in self.hops)
+
+
+def name_keys(texts: pl.Expr) -> pl.Expr:
+    """Spellings of one name have one key, whatever their case, accents and punctuation."""
+    plain = texts.str.normalize("NFKD").str.to_lowercase().str.replace_all("&", "and")
+    return plain.str.replace_all(r"(\d)\.(\d)", "${1}#${2}").str.replace_all(r"[^\p{L}\p{N}+#]", "")
+
+
+def keys_of(texts: Sequence[str]) -> list[str]:
+    return pl.select(name_keys(pl.lit(pl.Series(texts, dtype=pl.String)))).to_series().to_list()
+
+
+class Schema:
+    def __init__(self, facts: pl.DataFrame) -> None:
+        """`facts` has `kg.own_facts.SCHEMA`."""
+        groups = facts.drop("path").partition_by("relation", "wording")
+        groups.sort(key=lambda rows: (rows["relation"][0], rows["wording"][0]))
+        self.attributes = {(each := _attribute(rows)).hop: each for rows in groups}
+        self._hops = [each for hop in self.attributes for each in (hop, hop.inverse)]
+        ends = pl.concat(
+            rows.select("typed", name=end, hop=pl.lit(2 * n + side, pl.Int32))
+            for n, rows in enumerate(groups)
+            for side, end in enumerate(("head", "tail"))
+        )
+        self._nodes = _nodes(ends.sort(pl.col("hop") % 2, maintain_order=True))
+        pairs = ends.select("name", "hop").unique().join(self._nodes.with_row_index(), "name")
+        self._has_NH = csr_array(
+            (np.ones(len(pairs), np.int32), (pairs["index"].to_numpy(), pairs["hop"].to_numpy())),
+            shape=(len(self._nodes), len(self._hops)),
+        )
+        self._together_HH = (self._has_NH.T @ self._has_NH).tocsr()
+        self._numbers = {hop: n for n, hop in enumerate(self._hops)}
+        self._beside: dict[Hop, dict[Hop, float]] = {}
+        self._determines = _dependencies(groups, list(self.attributes))
+
+    def attribute(self, hop: Hop) -> Attribute:
+        return self.attributes[hop if hop.forward else hop.inverse]
+
+    def beside(self, hop: Hop) -> dict[Hop, float]:
+        """Of the concepts that have a fact for `hop`, the share that have one for each other."""
+        if hop not in self._beside:
+            row = self._together_HH[[self._numbers[hop]]]
+            shares = (row.data / row.data.max()).tolist()
+            self._beside[hop] = {self._hops[n]: x for n, x in zip(row.indices, shares, strict=True)}
+        return self._beside[hop]
+
+    def after(self, hop: Hop) -> dict[Hop, float]:
+        return self.beside(hop.inverse)
+
+    def determines(self, first: Hop, second: Hop) -> bool:
+        """Whether things that agree in the first attribute agree in the second, as a rule."""
+        return (first, second) in self._determines
+
+    def determiners(self, hop: Hop) -> list[Hop]:
+        return [each for each in self.attributes if (each, hop) in self._determines and each != hop]
+
+    def named(self, keys: Sequence[str]) -> list[list[Node]]:
+        return [self._at(span) for span in _spans(self._nodes["key"], keys)]
+
+    def with_word(self, keys: Sequence[str]) -> list[set[int]]:
+        """The numbers of the concepts that have each word in a longer name."""
+        numbers = self._words["index"]
+        return [set(numbers[x.start : x.stop]) for x in _spans(self._words["key"], keys)]
+
+    def nodes(self, numbers: set[int]) -> list[Node]:
+        return self._at(sorted(numbers))
+
+    def node(self, name: str) -> Node:
+        [key] = keys_of([re.sub(_DISTINGUISHED, "", name)])
+        first = self._nodes["key"].search_sorted(key, "left")
+        same = self._nodes["name"][first : self._nodes["key"].search_sorted(key, "right")]
+        return self._at([first + (same.index_of(name) or 0)])[0]
+
+    def plain_names(self, most: int) -> list[Node]:
+        """Things and classes with a short name in words, which could have a synonym."""
+        columns = [
+            n
+            for n, hop in enumerate(self._hops)
+            if hop.forward or self.attribute(hop).is_class or self.attribute(hop).is_alias
+        ]
+        is_plain = self._nodes["text"].str.contains(r"^\p{L}+([ '-]\p{L}+){0,2}$").to_numpy()
+        numbers = np.flatnonzero(is_plain & (self._has_NH[:, columns].sum(1) > 0))
+        sizes = self._nodes["text"].gather(numbers).str.count_matches(" ").to_numpy()
+        return self._at(numbers[sizes.argsort(kind="stable")][:most].tolist())
+
+    def _at(self, numbers: Sequence[int]) -> list[Node]:
+        starts, hops = self._has_NH.indptr, self._has_NH.indices
+        names, texts = self._nodes["name"], self._nodes["text"]
+        return [
+            Node(
+                names[n],
+                texts[n],
+                frozenset(self._hops[h] for h in hops[starts[n] : starts[n + 1]]),
+            )
+            for n in numbers
+        ]
+
+    @cached_property
+    def _words(self) -> pl.DataFrame:
+        words = pl.col("name").str.replace(_DISTINGUISHED, "").str.split("_")
+        rows = self._nodes.with_row_index().select("index", key=words)
+        rows = rows.filter(pl.col("key").list.len().is_between(2, 6)).explode("key")
+        return rows.with_columns(name_keys(pl.col("key"))).sort("key", "index").rechunk()
+
+
+def _spans(ordered: pl.Series, keys: Sequence[str]) -> Iterator[range]:
+    wanted = pl.Series(keys, dtype=pl.String)
+    starts, stops = ordered.search_sorted(wanted, "left"), ordered.search_sorted(wanted, "right")
+    for key, start, stop in zip(keys, starts, stops, strict=True):
+        yield range(start, min(stop, start + _MOST_MATCHES) if key else start)
+
+
+def _nodes(ends: pl.DataFrame) -> pl.DataFrame:
+    """Key, name and text, in the order of the keys."""
+    name, typed = pl.col("name"), pl.col("typed").replace("", None)
+    texts = typed.str.json_decode(pl.Struct({"head_text": pl.String, "tail_text": pl.String}))
+    text = pl.when(pl.col("hop") % 2 == 0).then("head_text").otherwise("tail_text")
+    return (
+        ends.unique("name", keep="first")
+        .with_columns(texts.struct.unnest())
+        .select(
+            key=name_keys(name.str.replace(_DISTINGUISHED, "")),
+            name=name,
+            text=pl.coalesce(text.replace("", None), name.str.replace_all("_", " ")),
+        )
+        .sort("key", "name")
+        .rechunk()
+    )
+
+
+def _attribute(rows: pl.DataFrame) -> Attribute:
+    edges = [Edge.stored(*row) for row in rows.gather_every(-(-len(rows) // _SAMPLE)).iter_rows()]
+    heads, tails = zip(*(edge.ends for edge in edges), strict=True)
+    title = Counter(e.column or e.relation_text or e.verb for e in edges).most_common(1)[0][0]
+    # All of them, since one date in a long column may settle the order of day and month.
+    ambiguous = rows["tail"].filter(
+        rows["tail"].str.contains(r"^(1[3-9]|[23]\d)/|/(1[3-9]|[23]\d)/")
+    )
+    written = notations([*tails, *ambiguous.head(_SAMPLE)])
+    kind, unit = _kind(tails, written[0])
+    if in_header := _HEADER_UNIT.search(title):
+        named = in_header[1] or in_header[2]
+        unit = unit or CURRENCIES.get(named.lower(), named) * (kind in ORDERED_KINDS)
+        kind = (
+            "money"
+            if unit in CURRENCIES.values()
+            else "number"
+            if unit and kind == "year"
+            else kind
+        )
+    first = edges[0]
+    is_coded = kind == "code" or (_CODE_WORDING.fullmatch(first.wording) and kind != "date")
+    identifies = bool(is_coded) and rows["tail"].n_unique() >= 0.9 * len(rows)
+    return Attribute(
+        hop=Hop(first.relation, first.wording),
+        title=title,
+        phrase=" ".join(re.sub(r"[?:()\[\]]", " ", spoken(title).lower()).split()),
+        is_swapped=is_swapped(title),
+        kind="code" if identifies else kind,
+        unit=unit,
+        notations=written,
+        heads=list(dict.fromkeys(heads))[:4],
+        tails=list(dict.fromkeys(tails))[:4],
+        key_column=first.key_column,
+        is_class=first.relation == "isa" or bool(CLASS_WORDING.fullmatch(first.wording)),
+        is_alias=identifies or bool(_ALIAS_WORDING.fullmatch(first.wording)),
+    )
+
+
+def _kind(values: Sequence[str], notation: Notation) -> tuple[str, str]:
+    """That of most of them, and their usual unit."""
+
+    def kind(text: str) -> tuple[str, str]:
+        if text.lower() in FLAGS:
+            return "flag", ""
+        if (amount := quantity(text, notation)) is None:
+            return "code" if is_code(text) else "text", ""
+        if amount.unit in (DATE, TIME):
+            return "date", amount.unit
+        if amount.unit in CURRENCIES.values():
+            return "money", amount.unit
+        return "year" if amount.low in YEARS and not amount.unit else "number", amount.unit
+
+    found = list(map(kind, values))
+    kinds = Counter(name for name, _ in found)
+    if kinds["number"] > kinds["year"] / 4:
+        kinds["number"] += kinds.pop("year", 0)
+    usual = kinds.most_common(1)[0][0]
+    return usual, Counter(unit for name, unit in found if name == usual).most_common(1)[0][0]
+
+
+def _dependencies(groups: Sequence[pl.DataFrame], hops: Sequence[Hop]) -> set[tuple[Hop, Hop]]:
+    """From a sample. A club determines its own country, and not that of its players."""
+    sample = pl.concat(
+        rows.select("head", "tail")
+        .sort("head")
+        .unique("head", keep="first", maintain_order=True)
+        .head(4 * _SAMPLE)
+        .with_columns(number=pl.lit(n))
+        for n, rows in enumerate(groups[:_SAMPLE])
+    )
+    pairs = (
+        sample.join(sample, "head")
+        .group_by("number", "number_right", "tail")
+        .agg(repeats=pl.len() - 1, others=pl.col("tail_right").n_unique() - 1)
+        .group_by("number", "number_right")
+        .agg(pl.col("repeats", "others").sum())
+        .filter(pl.col("repeats") >= 3, pl.col("others") * 20 <= pl.col("repeats"))
+    )
+    return {(hops[a], hops[b]) for a, b in pairs.select("number", "number_right").iter_rows()}

@@ -1,0 +1,119 @@
+"""Questions about the user's tables, from the command to the citation."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks import catalogue_data
+from kgvqa import Engine
+from tests.support import TINY, embedded, error_of, ingest, kgvqa, output_of, slow, write_fvqa
+
+pytestmark = slow
+
+TABLES = {
+    "stock.csv": """Item,Supplier,Price (EUR),Hazards,Used for,Next inspection,Manual
+Cup,Acme GmbH,4.50,,holding pens,,
+Angle grinder,Voltex,89.00,sparks; cuts,cutting pipes,2027-05-01,https://example.org/AG_9.PDF
+Hammer,Acme GmbH,18.00,bruises,driving nails,,
+""",
+    "suppliers.csv": "Supplier,City\nAcme GmbH,Essen\nVoltex,Leeds\n",
+}
+
+
+@pytest.fixture
+def tables(graph, tmp_path):
+    for name, text in TABLES.items():
+        (tmp_path / name).write_text(text)
+        kgvqa("ingest", "facts", tmp_path / name)
+    return graph
+
+
+def test_answers_are_exact_or_refused(tables):
+    expected = {
+        ("How much does this cost?", "hammer"): ["18.00"],
+        ("What is the manual?", "angle grinder"): ["https://example.org/AG_9.PDF"],
+        ("What are its hazards?", "angle grinder"): ["cuts", "sparks"],
+        ("Which city is the supplier of this in?", "hammer"): ["Essen"],
+        ("What else does its supplier supply?", "hammer"): ["Cup"],
+        ("Who supplies the angle grinder?", "hammer"): ["Voltex"],
+        ("What does Voltex supply?", None): ["Angle grinder"],
+        ("Is this supplied by Voltex?", "hammer"): ["no"],
+        ("Which of these is cheaper?", "hammer,cup"): ["Cup"],
+        ("When was the last inspection?", "angle grinder"): [],
+        ("When is the next inspection?", "hammer"): [],
+        ("How much does this weigh?", "cup"): [],
+        ("What is the price of this?", "sledge hammer"): [],
+        ("What is the price of the sledge hammer?", None): [],
+        ("Who supplies this?", "cat"): [],
+    }
+    with Engine() as engine:
+        answers = {each: engine.ask(each[0], labels=each[1]) for each in expected}
+    assert {each: answer.answers for each, answer in answers.items()} == expected
+    assert all(bool(each.reason) != bool(each.answers) for each in answers.values())
+
+
+def test_the_query_that_is_shown_gives_the_answer(tables):
+    asked = "ask", "-q", "Which city is the supplier of this in?", "--labels", "hammer"
+    result = kgvqa(*asked)
+    assert (result["source"], result["subject"]) == ("facts", {"name": "Hammer", "box": None})
+    query = result["query"]
+    assert query["text"] == 'the "City" of the "Supplier" of Hammer'
+    assert tables.open().query(query["cypher"], *query["parameters"])["name2"].to_list() == [
+        "essen"
+    ]
+    assert "[stock.csv, row 4, column Supplier]" in " ".join(output_of(*asked).split())
+
+
+@embedded
+def test_general_knowledge_comes_from_conceptnet_unless_it_is_shut_out(tables):
+    def ask(question, *options):
+        result = kgvqa("ask", "-q", question, *options)
+        return result["answer"], result["source"]
+
+    assert ask("What is this used for?", "--labels", "cup") == ("holding pens", "facts")
+    assert ask("What is a cup used for?")[1] == "conceptnet"
+    assert ask("What is a cup used for?", "--only-facts") == ("holding pens", "facts")
+    assert ask("Which animal can purr?", "--labels", "cat,cup") == ("cat", "conceptnet")
+    assert ask("Which animal can purr?", "--labels", "cat,cup", "--only-facts") == (None, None)
+
+
+@embedded
+def test_only_facts_needs_some(graph):
+    assert "ingest facts" in error_of("ask", "-q", "Who made it?", "--only-facts")
+
+
+@embedded
+def test_no_run_overrides_the_tables(tables, tmp_path):
+    ingest("fvqa", write_fvqa(tmp_path / "fvqa"))
+    with Engine(run=kgvqa("train", "--dataset", "fvqa", *TINY)["run"]) as engine:
+        assert engine.ask("Who supplies this?", labels="cup").answer == "Acme GmbH"
+        assert engine.ask("How much does this weigh?", labels="cup").answer is None
+
+
+@embedded
+def test_any_question_gets_an_answer_or_a_reason(tables):
+    words = """which is not the hammer cup cheaper than 5 € 2027 or and how many does Voltex supply
+        else this 's ? , under between kg a city price first $start '}) 0,5 ²""".split()
+
+    @settings(max_examples=150)
+    @given(
+        st.lists(st.sampled_from(words), min_size=1),
+        st.sampled_from([None, "cup", "cup,hammer", "?"]),
+    )
+    def check(question, labels):
+        answer = engine.ask(" ".join(question), labels=labels)
+        assert bool(answer.answers) != bool(answer.reason)
+
+    with Engine() as engine:
+        check()
+
+
+@embedded
+def test_the_facilities_sample(graph, samples):
+    catalogue = catalogue_data.samples(samples)[0]
+    kgvqa("ingest", "facts", *catalogue.tables)
+    with Engine() as engine:
+        answers = [engine.ask(x["question"], labels=x["labels"]) for x in catalogue.questions]
+    results = zip(catalogue.questions, answers, strict=True)
+    scores = catalogue_data.Scores.of((q, each.answers, each.confidence) for q, each in results)
+    assert scores.right >= 90 and scores.refused >= 85 and scores.confidently_wrong <= 3
