@@ -27,13 +27,13 @@ from retrieval.queries.linking import EXACT, UNKNOWN
 from retrieval.queries.model import QueryModel
 from retrieval.queries.ranker import ReadingBatch, ReadingRanker
 from retrieval.queries.reader import Label, TableReader
-from retrieval.queries.readings import COUNT, LIST, ONE_NAMED, ONE_SEEN, Reading
+from retrieval.queries.readings import COUNT, LIST, ONE_NAMED, ONE_SEEN, WHETHER
 from retrieval.queries.similarity import phrase_at
 from retrieval.queries.topics import PICTURE, Topics
 from retrieval.queries.words import content_words, is_content, stem
 
 TEXT_MODEL = "sentence-transformers/all-mpnet-base-v2"
-FOLDS, RANKERS, EPOCHS, BATCH = 3, 4, 20, 32
+FOLDS, RANKERS, EPOCHS, BATCH = 3, 4, 14, 32
 RATE, DECAY = 5e-3, 0.1
 GENERAL_QUESTIONS = 15
 GENERATED_CATALOGUES, GENERATED_QUESTIONS = 64, 50
@@ -119,6 +119,19 @@ def simplest(readings, is_right):
     return [is_right[0], *(ok and size(each) < least + 2 for each, ok in pairs)]
 
 
+def is_meant(reading, question, schema):
+    """For a generated question, which says how it is to be read."""
+    titles = ["~" * (not hop.forward) + schema.attribute(hop).title for hop in reading.hops]
+    values = [each.value and each.value.text for each in reading.conditions]
+    form = WHETHER if "value" in question else COUNT if question.get("counts") else LIST
+    return (
+        (titles, reading.form, reading.ranking) == (question["hops"], form, None)
+        and values == [question.get("value")] * (form == WHETHER)
+        and reading.start == (ONE_NAMED if question["is_named"] else ONE_SEEN)
+        and (reading.start == ONE_SEEN or reading.subjects[0].match == EXACT)
+    )
+
+
 def generated_examples(number, folder, text, models):
     """Its questions are new to the topics that they are read with."""
     half = number % 2
@@ -129,17 +142,7 @@ def generated_examples(number, folder, text, models):
     encode_ahead(catalogue, text)
     for question in catalogue.questions:
         proposal = proposed(reader, question)
-        start = ONE_NAMED if question["is_named"] else ONE_SEEN
-        is_right = [
-            each
-            == Reading(
-                start, each.subjects, each.before, form=COUNT if question.get("counts") else LIST
-            )
-            and (start == ONE_SEEN or each.subjects[0].match == EXACT)
-            and ["~" * (not x.forward) + reader.schema.attribute(x).title for x in each.before]
-            == question["hops"]
-            for each in proposal.readings
-        ]
+        is_right = [is_meant(each, question, reader.schema) for each in proposal.readings]
         if proposal.features and (any(is_right) or not question["hops"]):
             yield Example(catalogue.name, proposal.features, [not question["hops"], *is_right])
 
@@ -176,6 +179,8 @@ def examples_of(catalogue, graph, facts, text, model):
 
 def fit_ranker(examples, seed):
     torch.manual_seed(seed)
+    # The written questions are more like users' than the generated ones, so they count twice.
+    examples = examples + [x for x in examples if not x.catalogue.startswith("generated")]
     order = random.Random(seed).sample(examples, len(examples))
     batches = []
     for start in range(0, len(order), BATCH):
@@ -210,7 +215,7 @@ def main():
         for fold in range(FOLDS):
             names = [each.name for each in catalogues[fold::FOLDS]]
             others = [each for each in examples if each.catalogue not in names]
-            partial = model._replace(rankers=[fit_ranker(others, n) for n in range(RANKERS)])
+            partial = model._replace(rankers=[fit_ranker(others, n) for n in range(RANKERS - 1)])
             for catalogue in catalogues[fold::FOLDS]:
                 reader = TableReader(*graphs[catalogue.name], text, partial)
                 results += [(q, reader.answer(proposed(reader, q))) for q in catalogue.questions]

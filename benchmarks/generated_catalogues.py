@@ -60,6 +60,7 @@ ASK_BACKWARDS = (
     *("How many {noun}s have {x} as their {name}?", "How many {x} {noun}s are there?"),
 )
 ASK_FOR_OTHERS = "{wh} else has the same {name} as {x}?", "Which other {noun}s share {x}'s {name}?"
+ASK_WHETHER = "Is {x}'s {name} {value}?", "Is the {name} of {x} {value}?", "Is {x} {verb} {value}?"
 UNKNOWN_THINGS = "kayak,shovel,trumpet,mattress,padlock,Ida Novak".split(",")
 _POINTER = re.compile(
     r"\b(this one|it|this|he|she|him|they|them|these)\b(?! (?:\w+ )?(?:person|company))",
@@ -196,6 +197,8 @@ class Generator:
             return asked | {"question": text.format(**slots), "hops": [verb_hop]}
         if style < 0.18:
             return asked | self._backwards(slots, is_for_others=style < 0.11)
+        if style > 0.94:
+            return asked | self._whether(slots)
         if style < 0.23:
             clause = "the {noun} that {does} {x}" if wants_agent else "the {noun} that {x} {does}"
             phrase, hops = clause.format(**slots), [verb_hop]
@@ -210,7 +213,10 @@ class Generator:
                     x for x in self.absent[kind] if x not in present and self.values[x][0] in NAMES
                 ]
                 link = chance.choice(absent if absent and chance.random() < 0.08 else links)
-                phrase = self._of(self._name(link), phrase)
+                # "What is the lead time?" may leave out the only supplier.
+                rivals = [x for x in links if self.values[x] == self.values[link] != [kind]]
+                is_implied = rivals == [link] and chance.random() < 0.25
+                phrase = phrase if is_implied else self._of(self._name(link), phrase)
                 hops.append(self.titles[link] if link in links else None)
                 if (kind := self.values[link][0]) not in self.columns:
                     kind = self.subject
@@ -226,6 +232,21 @@ class Generator:
             text or f"{chance.choice([opening, opening, 'Tell me', ''])} {self._of(name, phrase)}?"
         )
         return asked | {"question": text.strip(), "hops": None if None in hops else hops}
+
+    def _whether(self, slots):
+        """About a value that the tables may not have anywhere."""
+        columns = [x for x in self.columns[self.subject] if not re.search(r"\d", self._value(x))]
+        topic = self.chance.choice(columns or self.columns[self.subject])
+        value = self.chance.choice(read_values()[topic])
+        value = self.chance.choice([*NAMES[value], "Norland"]) if value in NAMES else filled(value)
+        verbs = [x for x in self.topics[topic].names if x.split()[-1] in PREPOSITIONS]
+        slots = slots | {
+            "name": self._name(topic),
+            "value": value,
+            "verb": self.chance.choice(verbs or [""]),
+        }
+        text = " ".join(self.chance.choice(ASK_WHETHER).format(**slots).split())
+        return {"question": text, "hops": [self.titles[topic]], "value": value}
 
     def _backwards(self, slots, is_for_others):
         """A hop that is walked backwards has a ~ before its title."""

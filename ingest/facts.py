@@ -15,7 +15,7 @@ from ingest.wide_tables import WideTables
 from kg.errors import KgvqaError
 from kg.own_facts import SCHEMA
 from kg.paths import concept_name, printable, spoken
-from kg.relations import OTHER, RELATIONS, SPELLINGS, Spelling, dehumped, squashed
+from kg.relations import OTHER, RELATIONS, SPELLINGS, RelationSpelling, dehumped, squashed
 
 _ARTICLE = re.compile(r"^(an?|the)_(?=[^\W\d_]{2})")
 _ACRONYM = re.compile(r"AN\s.*[a-z]")
@@ -131,7 +131,7 @@ def _spelled(rows: pl.DataFrame) -> pl.DataFrame:
     concepts = _concepts(heads, tails)
     relations = pl.DataFrame(
         [(text, *_relation(text), _readable(text)) for text in rows["relation_text"].unique()],
-        ["relation_text", *Spelling._fields, "readable"],
+        ["relation_text", *RelationSpelling._fields, "readable"],
         orient="row",
     )
     head, tail, wording, column = map(pl.col, ("head", "tail", "wording", "column"))
@@ -187,9 +187,9 @@ def _concept(text: str) -> str:
     return name if _ACRONYM.match(text) else _ARTICLE.sub("", name)
 
 
-def _relation(text: str) -> Spelling:
+def _relation(text: str) -> RelationSpelling:
     wording = spoken(concept_name(dehumped(text.removeprefix("/r/"))))
-    return SPELLINGS.get(squashed(printable(text))) or Spelling(OTHER, False, wording)
+    return SPELLINGS.get(squashed(printable(text))) or RelationSpelling(OTHER, False, wording)
 
 
 def _readable(relation: str) -> str:

@@ -14,7 +14,7 @@ from kg.relations import CLASS_WORDING
 MAX_FACTS = 5_000_000
 
 _SAMPLE_ROWS = 1000
-_EMPTY = frozenset(["", "-", "--", "\u2013", "\u2014", "?", "n/a"])
+_EMPTY = frozenset(["", "-", "--", "\u2013", "\u2014", "?", "n/a", "nan"])
 _NAME_HEADER = re.compile(r"((item|product|full) )?name|title|item|product|model|thing")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)
 _BETWEEN_VALUES = re.compile(r"\s*;\s*")
@@ -49,7 +49,9 @@ class WideTables:
         first = list(islice(lines := iter(lines), _SAMPLE_ROWS))
         above = _header_line(first)
         (place, header), *body = first[above:]
-        header = list(map(printable, header[: max((n for n, x in enumerate(header, 1) if x), default=0)]))
+        header = list(
+            map(printable, header[: max((n for n, x in enumerate(header, 1) if x), default=0)])
+        )
         sample = [cells for _, cells in body if cells != first[above][1]]
         columns = [list(filter(None, each)) for each in zip_longest(*sample, fillvalue="")]
         columns = [
@@ -144,9 +146,10 @@ def _key_column(header: Sequence[str], columns: Sequence[list[str]]) -> int | No
         name, cells = _folded(header[number]), columns[number]
         if not name or 2 * sum(not is_literal(cell) for cell in cells) <= len(cells):
             return None
-        is_full = 2 * len(cells) >= max(map(len, columns))
+        is_full = len(cells) + 1 >= 0.8 * max(map(len, columns))
         are_codes = 2 * sum(map(is_code, cells)) > len(cells)
-        are_distinct = is_full and 2 * len(set(cells)) >= len(cells)
+        has_lists = 10 * sum(";" in cell for cell in cells) > len(cells)
+        are_distinct = is_full and not has_lists and 2 * len(set(cells)) >= len(cells)
         if _NAME_HEADER.fullmatch(name) and is_full and (name == "model" or not are_codes):
             return 0 if name.endswith("name") else 1
         if CLASS_WORDING.fullmatch(name) or not are_distinct:

@@ -38,6 +38,7 @@ _TIME = re.compile(r"(\d\d?):([0-5]\d)")
 _AMOUNT = re.compile(
     r"""(?P<sign>[-\u2212])?(?P<currency>[$€£¥₹]|[A-Z]{3}(?=\s))?\s*
     (?P<number>-?(?:[1-9]\d{0,2}(?:[.,'\s]\d{3})+|0|[1-9]\d{0,14})(?:[.,]\d+)?)
+    (?:[eE](?P<exponent>[+-]\d\d?))?
     \s*(?P<unit>[^\d\s.,:/-][^\d\s]{0,15}[23]?)?""",
     re.VERBOSE,
 )
@@ -121,7 +122,7 @@ def quantity(text: str, notation: Notation) -> Quantity | None:
     unit = amount["currency"] or amount["unit"] or ""
     if digits.count(".") > 1 or (amount["currency"] and unit.lower() not in CURRENCIES):
         return None
-    value = float(digits) * (-1 if amount["sign"] else 1)
+    value = float(f"{digits}e{amount['exponent'] or 0}") * (-1 if amount["sign"] else 1)
     return Quantity(value, value, CURRENCIES.get(unit.lower(), unit))
 
 

@@ -47,7 +47,7 @@ OTHER = "other"
 RELATION_TYPES = (*RELATION_NAMES, OTHER)
 
 
-class Spelling(NamedTuple):
+class RelationSpelling(NamedTuple):
     relation: str
     is_swapped: bool = False
     """Head and tail change places, as in "has a"."""
@@ -64,12 +64,16 @@ def squashed(relation: str) -> str:
     return re.sub(r"[\s_-]", "", relation.lower().removeprefix("/r/"))
 
 
-def _spellings() -> dict[str, Spelling]:
-    known = dict.fromkeys(("isan", "kindof"), Spelling("isa")) | {"hasan": Spelling("partof", True)}
+def _spellings() -> dict[str, RelationSpelling]:
+    known = dict.fromkeys(("isan", "kindof"), RelationSpelling("isa")) | {
+        "hasan": RelationSpelling("partof", True)
+    }
     for name, (wording, (main, *merged), swapped) in RELATIONS.items():
-        known |= {squashed(each): Spelling(name) for each in (wording, main)}
-        known |= {squashed(each): Spelling(name, False, dehumped(each).lower()) for each in merged}
-        known |= {squashed(each): Spelling(name, True) for each in swapped}
+        known |= {squashed(each): RelationSpelling(name) for each in (wording, main)}
+        known |= {
+            squashed(each): RelationSpelling(name, False, dehumped(each).lower()) for each in merged
+        }
+        known |= {squashed(each): RelationSpelling(name, True) for each in swapped}
     return {f"{verb}{each}": known[each] for verb in ("is", "are") for each in known} | known
 
 

@@ -26,7 +26,8 @@ _ASKS_ABOUT = re.compile(
     re.VERBOSE,
 )
 _RELATION_WORDS = {
-    "usedfor": r"use[ds]?|purpose|function|(it|this|that|these|they) for\W*$",
+    "usedfor": r"use[ds]?|purpose|function|(it|this|that|these|they) for\W*$"
+    r"|^what is an? \w+( \w+)?(?<!known)(?<!famous) for\W*$",
     "capableof": r"capable|able|do\W*$|can(?!\s+(be|you|i|we|one)\b)",
     "atlocation": r"where|found|find|located|lives?|kept",
     "isa": r"kind|type|sort|category|class",

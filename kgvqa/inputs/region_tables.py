@@ -26,7 +26,7 @@ class RegionTables(Tables):
 
     def add(self, contexts: Sequence[Context]) -> None:
         if evidence := [context.evidence for context in contexts if context.evidence]:
-            candidates, features, ends, relations, path_features, _ = zip(*evidence, strict=True)
+            candidates, features, ends, relations, path_features = zip(*evidence, strict=True)
             topics = ([context.findings.topic] for context in contexts if context.findings)
             self._keep(
                 topic_Q=self._texts.number(topics, 1).flatten(),

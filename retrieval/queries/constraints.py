@@ -7,7 +7,7 @@ from retrieval.queries.grammar import Syntax
 from retrieval.queries.linking import EXACT, Referent
 from retrieval.queries.readings import ALL_SEEN, LIST, ONE_SEEN, WHETHER, Reading
 from retrieval.queries.schema import Attribute, Schema
-from retrieval.queries.words import NEGATIONS, lemma, opposites
+from retrieval.queries.words import NEGATIONS, content_words, lemma, opposites
 
 _IMPOSSIBLE = -1
 
@@ -70,6 +70,7 @@ class Constraints:
             and self._gives_what_is_asked(reading)
             and self._has_the_right_subject(reading)
             and self._keeps_the_negation(reading)
+            and not self._runs_the_other_way(reading)
             and not any(map(self._is_opposed, reading.hops))
             and not self._is_idle(reading)
         )
@@ -80,7 +81,36 @@ class Constraints:
         hops = (reading.after or reading.before)[-1:]
         if not hops:
             return self._syntax.opening not in ("when", "how many", "how much")
+        # "Which country?" is not answered by a city whose country is known.
+        asked = (self._syntax.asked_noun,)
+        further = (hop for hop in self._schema.after(hops[0]) if hop.forward and hops[0].forward)
+        if any(self._words(x) == asked for x in further) and asked[0] not in self._words(hops[0]):
+            return False
         return answer_fit(self._syntax, self._schema.attribute(hops[0]), hops[0]) != _IMPOSSIBLE
+
+    def _words(self, hop: Hop) -> tuple[str, ...]:
+        return content_words(self._schema.attribute(hop).phrase)
+
+    def _runs_the_other_way(self, reading: Reading) -> bool:
+        """ "What does this control?" and "What controls this?" leave no doubt about who acts."""
+        syntax, pointer = self._syntax, self._syntax.pointer
+        if not reading.before or len(words := self._words(hop := reading.before[0])) != 1:
+            return False
+        phrase = self._schema.attribute(hop).phrase
+        span = reading.subjects[0].span or (
+            range(0) if pointer is None else range(pointer, pointer + 1)
+        )
+        is_active = phrase == words[0] and phrase.endswith("s")
+        if not span or not (is_active or phrase.endswith(" by")):
+            return False
+        start = span.start - (syntax.word(span.start - 1) == "the")
+        acts = syntax.word(start - 1) in ("does", "do", "did") and syntax.word(span.stop) == lemma(
+            words[0]
+        )
+        undergoes = syntax.word(start - 2) in ("who", "what") and lemma(
+            syntax.word(start - 1)
+        ) == lemma(words[0])
+        return acts != undergoes and hop.forward != (acts == is_active)
 
     def _has_the_right_subject(self, reading: Reading) -> bool:
         used = [*reading.subjects, *(each.value for each in reading.conditions if each.value)]

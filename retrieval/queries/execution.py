@@ -11,7 +11,7 @@ from kg.paths import concept_name
 from kg.quantities import FLAGS, Notation, Quantity, physical_unit, quantity
 from retrieval.queries.database import Database
 from retrieval.queries.grammar import Bound
-from retrieval.queries.linking import MAX_MEMBERS, UNKNOWN, Referent, Thing
+from retrieval.queries.linking import MAX_MEMBERS, UNKNOWN, OwnThing, Referent
 from retrieval.queries.readings import (
     ALL_NAMED,
     ALL_SEEN,
@@ -22,7 +22,7 @@ from retrieval.queries.readings import (
     Ranking,
     Reading,
 )
-from retrieval.queries.schema import Attribute, Node, Schema
+from retrieval.queries.schema import Attribute, Entry, Schema
 from retrieval.queries.words import content_words, stem
 
 _NAMES_IN_A_REASON = 6
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     """Why there is no answer."""
     statements: Sequence[Statement] = ()
     subject: Referent | None = None
-    things: Sequence[Thing] = ()
+    things: Sequence[OwnThing] = ()
 
 
 class _NoAnswerError(Exception):
@@ -71,6 +71,7 @@ class Executor:
         kin = self._schema.beside(hop).keys()
         subjects = [x for x in reading.subjects if not kin.isdisjoint(x.hops)] or reading.subjects
         options = [(subject, thing) for subject in subjects for thing in subject.things(hop)]
+        options = [x for x in options if not kin.isdisjoint(x[1].node.hops)] or options
         if len(options) <= MAX_MEMBERS:
             outcomes = [self._about([thing], reading, limit) for _, thing in options]
             if all(set(each.answers) == set(outcomes[0].answers) for each in outcomes):
@@ -82,7 +83,7 @@ class Executor:
                 )
         return Outcome(reason=self._which(subjects, [thing for _, thing in options]))
 
-    def _which(self, subjects: Sequence[Referent], things: Sequence[Thing]) -> str:
+    def _which(self, subjects: Sequence[Referent], things: Sequence[OwnThing]) -> str:
         names = [thing.node.text for thing in things]
         told_apart = (
             self._with_code(thing.node) if names.count(thing.node.text) > 1 else thing.node.text
@@ -91,7 +92,7 @@ class Executor:
         what = f'"{subjects[0].text}"' if len(subjects) == 1 else "This"
         return f"{what} could be {listed(told_apart, 'or')}. Which one do you mean?"
 
-    def _with_code(self, node: Node) -> str:
+    def _with_code(self, node: Entry) -> str:
         hops = sorted(
             (x for x in node.hops if x.forward),
             key=lambda x: (not self._schema.attribute(x).is_alias, x),
@@ -102,7 +103,7 @@ class Executor:
         is_coded = self._schema.attribute(hops[0]).is_alias
         return f"{node.text} ({walk.value if is_coded else f'row {walk.edges[0].row}'})"
 
-    def _about(self, things: Sequence[Thing], reading: Reading, limit: int | None) -> Outcome:
+    def _about(self, things: Sequence[OwnThing], reading: Reading, limit: int | None) -> Outcome:
         """Dates such as 03/04/2025 may have to be read both ways."""
         orders = (self._schema.attribute(hop).notations for hop in reading.hops)
         outcomes = []
@@ -131,7 +132,7 @@ class _Query:
         self,
         schema: Schema,
         database: Database,
-        starts: Sequence[Node],
+        starts: Sequence[Entry],
         reading: Reading,
         date_order: int,
         limit: int | None,

@@ -109,8 +109,20 @@ def features_of(
             similarity.ends_A2F[numbers, sides] * gives_answer_P1,
         ]
     )
-    arrays = (np.array(each, np.float32) for each in (question, own, words, parts_PF))
+    own_RF = np.hstack([own, _joint_similarity(search, numbers, owners)])
+    arrays = (np.array(each, np.float32) for each in (question, own_RF, words, parts_PF))
     return ReadingFeatures(*arrays, np.array(owners))  # type: ignore[call-arg]
+
+
+def _joint_similarity(search: ReadingSearch, attributes: list[int], owners: list[int]) -> Floats:
+    """Of the question to each reading's attributes together, also relative to the best."""
+    starts_R = np.flatnonzero(np.diff(owners, prepend=-1))
+    columns = []
+    for vectors_AE in (search.vectors.phrases_AE, search.vectors.questions_AE):
+        sums_RE = np.add.reduceat(vectors_AE[attributes], starts_R)
+        cosines_R = sums_RE @ search.similarity.question_E / np.linalg.norm(sums_RE, axis=1)
+        columns += [cosines_R, 5 * (cosines_R - cosines_R.max())]
+    return np.stack(columns, 1)
 
 
 def _parts(search: ReadingSearch, reading: Reading) -> Iterator[_Part]:

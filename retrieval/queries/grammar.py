@@ -107,6 +107,14 @@ class Syntax(NamedTuple):
         phrases = "what other", "which other", "any other", "many other"
         return self.has("else", "same", "others", "also", "share", "shares", *phrases)
 
+    @property
+    def asked_noun(self) -> str:
+        """The "city" of "Which city is it in?"."""
+        nouns = (
+            self.word(n + 1) for n, x in enumerate(self.words) if x in ("which", "what", "many")
+        )
+        return next(filter(is_content, nouns), "")
+
     def says(self, position: int, phrase: str) -> bool:
         wanted = phrase.split()
         return position >= 0 and self.words[position : position + len(wanted)] == wanted

@@ -14,7 +14,7 @@ from kg.quantities import FLAGS, is_literal
 from retrieval.encoders.text import Floats, TextEncoder
 from retrieval.queries.database import Database
 from retrieval.queries.grammar import Syntax
-from retrieval.queries.schema import Node, Schema, keys_of
+from retrieval.queries.schema import Entry, Schema, keys_of
 from retrieval.queries.words import DETERMINERS, content_words, is_content, lemma, stem, tokens_of
 
 EXACT, PARTIAL, SYNONYM, UNKNOWN = MATCHES = ("exact", "partial", "synonym", "unknown")
@@ -36,8 +36,8 @@ _SYNONYMS = {
 }
 
 
-class Thing(NamedTuple):
-    node: Node
+class OwnThing(NamedTuple):
+    node: Entry
     link: Walk | None = None
     """The fact that joins it to what it was called: an alias, or a class."""
 
@@ -47,8 +47,8 @@ class Referent(NamedTuple):
 
     text: str
     match: str
-    nodes: tuple[Node, ...] = ()
-    members: tuple[Thing, ...] = ()
+    nodes: tuple[Entry, ...] = ()
+    members: tuple[OwnThing, ...] = ()
     """The things that have one of `nodes` as an alias or as their class."""
     sureness: float = 1.0
     span: range = range(0)
@@ -66,13 +66,13 @@ class Referent(NamedTuple):
     def hops(self) -> frozenset[Hop]:
         return self.own_hops.union(*(member.node.hops for member in self.members))
 
-    def things(self, hop: Hop) -> Sequence[Thing]:
+    def things(self, hop: Hop) -> Sequence[OwnThing]:
         """Which are meant, by one who asks for `hop`."""
         has_it = any(hop in member.node.hops for member in self.members)
         is_thing = any(node.is_thing for node in self.nodes)
         if self.members and hop not in self.own_hops and (has_it or not is_thing):
             return self.members
-        return [Thing(node) for node in self.nodes]
+        return [OwnThing(node) for node in self.nodes]
 
 
 class NameLinker:
@@ -126,6 +126,8 @@ class NameLinker:
             )
             if not (referent or overlaps) and syntax.word(span.start - 1) in DETERMINERS:
                 referent = self._synonym(texts[span])
+            if referent and referent.match == PARTIAL and _is_a_proper_name(syntax, span):
+                referent = referent._replace(match=EXACT)
             if referent:
                 found[span] = referent
         covered = {n for span in found for n in span}
@@ -150,14 +152,14 @@ class NameLinker:
             and stem(word) not in self._attribute_stems
         )
 
-    def _is_a_name(self, node: Node) -> bool:
+    def _is_a_name(self, node: Entry) -> bool:
         """Numbers are compared as numbers, unless they identify something."""
         if node.text.lower() in FLAGS and not node.is_thing:
             return False
         kinds = {self._schema.attribute(hop).kind for hop in node.hops}
         return node.is_thing or not is_literal(node.text) or bool(kinds & {"code", "text"})
 
-    def _exact(self, phrases: Sequence[Sequence[str]]) -> list[list[Node]]:
+    def _exact(self, phrases: Sequence[Sequence[str]]) -> list[list[Entry]]:
         """As it is written, or else without its article, or in the singular or the plural."""
         forms = [form for words in phrases for form in _forms(" ".join(words).lower())]
         found = self._schema.named(keys_of(forms))
@@ -175,7 +177,7 @@ class NameLinker:
             nodes = [node for node in nodes if self._could_be_seen(node, text, words[-1])]
         return self._referent(text, PARTIAL, nodes, 0.9) if nodes else None
 
-    def _could_be_seen(self, node: Node, label: str, last_word: str) -> bool:
+    def _could_be_seen(self, node: Entry, label: str, last_word: str) -> bool:
         if not (node.is_thing or self._members([node])):
             return False
         if node.text.lower().endswith(last_word) or not label.isalpha() or not label.islower():
@@ -205,19 +207,19 @@ class NameLinker:
         return self._referent(text, SYNONYM, [node], min(0.9, 0.5 + 3 * (similarity - _SYNONYM)))
 
     @cached_property
-    def _plain_names(self) -> tuple[list[Node], Floats]:
+    def _plain_names(self) -> tuple[list[Entry], Floats]:
         nodes = self._schema.plain_names(MAX_PLAIN_NAMES)
         texts = [node.text.lower() for node in nodes] or [""]
         return nodes, self._text.encode(texts, "Encoding your things' names")
 
-    def _referent(self, text: str, match: str, nodes: list[Node], sureness: float = 1) -> Referent:
+    def _referent(self, text: str, match: str, nodes: list[Entry], sureness: float = 1) -> Referent:
         return Referent(text, match, tuple(nodes), tuple(self._members(nodes)), sureness)
 
-    def _members(self, nodes: Sequence[Node]) -> list[Thing]:
+    def _members(self, nodes: Sequence[Entry]) -> list[OwnThing]:
         walks = {walk.concepts[1]: walk for node in nodes for walk in self._links(node)}
-        return [Thing(self._schema.node(name), walk) for name, walk in walks.items()]
+        return [OwnThing(self._schema.node(name), walk) for name, walk in walks.items()]
 
-    def _links(self, node: Node) -> Iterator[Walk]:
+    def _links(self, node: Entry) -> Iterator[Walk]:
         for hop in sorted(node.hops):
             attribute = self._schema.attribute(hop)
             if not hop.forward and (attribute.is_class or attribute.is_alias):
@@ -231,7 +233,7 @@ def _forms(name: str) -> tuple[str, str, str, str]:
     return name, bare, f"{start} {singular}", bare + "s" * (len(last) > 2)
 
 
-def _most_literal(text: str, nodes: list[Node]) -> list[Node]:
+def _most_literal(text: str, nodes: list[Entry]) -> list[Entry]:
     """Of "C" and "C-", or "5 mW" and "5 MW", the one that is written."""
     if len(nodes) < 2:
         return nodes
@@ -251,6 +253,15 @@ def _is_initial(syntax: Syntax, start: int, stop: int) -> bool:
         and stop == start + 1
         and syntax.typed[start].isupper()
         and syntax.typed[start] != "I"
+    )
+
+
+def _is_a_proper_name(syntax: Syntax, span: range) -> bool:
+    """Then "Acme" is as good as "Acme GmbH"."""
+    return (
+        span.start > 0
+        and syntax.typed[span.start][0].isupper()
+        and syntax.word(span.start - 1) not in ".?!"
     )
 
 

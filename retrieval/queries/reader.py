@@ -21,7 +21,7 @@ from retrieval.queries.schema import Schema
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.similarity import AttributeVectors
 
-LEAST_PROBABILITY = 0.3
+LEAST_PROBABILITY = 0.4
 
 _MOST_RUN, _WORTH_RUNNING = 8, 0.01
 _RIVAL_ROWS = 1000
@@ -75,6 +75,9 @@ class TableReader:
         seen = list({each.nodes: each for each in reversed(linked.values()) if each}.values())[::-1]
         unknown = [text for text, each in linked.items() if each is None]
         mentions = self._linker.mentions(syntax)
+        # "This hammer" says which of the things in the picture is meant.
+        pointed = {n for x in mentions if syntax.word(x.span.start - 1) == "this" for n in x.names}
+        seen = [each for each in seen if not pointed.isdisjoint(each.names)] or seen
         similarity = self._vectors.compared(syntax, mentions, seen)
         search = ReadingSearch(
             self.schema, self._vectors, syntax, similarity, mentions, seen, unknown

@@ -1,11 +1,11 @@
 """Which questions the tables must answer or refuse, and which others may be tried on."""
 
-
+from kg.relations import OTHER
 from retrieval.queries.execution import listed
 from retrieval.queries.linking import EXACT, Referent
-from retrieval.queries.readings import ONE_NAMED, Reading
+from retrieval.queries.readings import ONE_NAMED, ONE_SEEN, Reading
 from retrieval.queries.search import ReadingSearch
-from retrieval.queries.topics import PICTURE, RECORD, TRADE, Topics
+from retrieval.queries.topics import GENERAL, PICTURE, RECORD, TRADE, Topics
 from retrieval.queries.words import DETERMINERS, lemma
 
 _LIKELY = 0.4
@@ -24,16 +24,19 @@ def _is_generic(search: ReadingSearch, mention: Referent) -> bool:
     return not is_name and (before in ("a", "an") or (is_plural and is_bare))
 
 
-def _asks_for_a_record(search: ReadingSearch, topics: Topics) -> bool:
-    scopes = topics.scopes(search.similarity.topics_T)
-    return scopes[TRADE] + scopes[RECORD] > 1 - _LIKELY
-
-
 def is_general(search: ReadingSearch, reading: Reading, topics: Topics) -> bool:
     """As "What is an umbrella for?" is, and "What does an umbrella cost?" is not."""
-    if reading.start != ONE_NAMED or not _is_generic(search, reading.subjects[0]):
+    if search.syntax.has("why"):
+        return True
+    if reading.hops != list(reading.before[:1]) or not reading.before[0].forward:
         return False
-    return not _asks_for_a_record(search, topics)
+    if reading.start == ONE_SEEN and search.syntax.pointer is not None:
+        return False
+    names = {name for each in reading.subjects for name in each.names}
+    mentions = [each for each in search.mentions if not names.isdisjoint(each.names)]
+    is_common = topics.scopes(search.similarity.topics_T)[GENERAL] > _LIKELY
+    is_common |= reading.before[0].relation != OTHER
+    return is_common and any(_is_generic(search, each) for each in mentions)
 
 
 def _things(search: ReadingSearch) -> list[Referent]:
@@ -51,13 +54,13 @@ def is_for_the_tables(search: ReadingSearch, topics: Topics) -> bool:
     if scopes[TRADE] > _LIKELY:
         return True
     is_record = scopes[TRADE] + scopes[RECORD] > _LIKELY
-    if scopes[PICTURE] > _LIKELY:
+    if scopes[PICTURE] > _LIKELY or syntax.has("why"):
         return False
     if not _things(search):
         agreement = (search.vectors.topics_AT @ similarity.topics_T).max()
         is_a_column = agreement > _LIKELY / 2 or _nearest(search) is not None
-        is_general = syntax.pointer is None and syntax.has("a", "an")
-        return bool(is_a_column and not is_general and (is_record or syntax.opening == "who"))
+        is_indefinite = syntax.pointer is None and syntax.has("a", "an")
+        return bool(is_a_column and not is_indefinite and (is_record or syntax.opening == "who"))
     return is_record or _nearest(search) is not None or syntax.opening in ("whether", "when", "who")
 
 
@@ -65,6 +68,9 @@ def _nearest(search: ReadingSearch) -> str | None:
     """The title of an attribute that shares a word with the question."""
     similarity = search.similarity
     affinity_A = similarity.affinity_WA.max(0, initial=0)
+    if things := _things(search):
+        usual = search.shares(Reading(ONE_NAMED, tuple(things)))
+        affinity_A = affinity_A * [x in usual or x.inverse in usual for x in search.vectors.hops]
     best = int((similarity.relevance_A * (affinity_A > _NEAR)).argmax())
     return (
         search.schema.attribute(search.vectors.hops[best]).title

@@ -74,7 +74,9 @@ class Attribute(NamedTuple):
         return degree.wants_most(self.kind in ("date", "year"), is_duration)
 
 
-class Node(NamedTuple):
+class Entry(NamedTuple):
+    """A node of the user's facts, in the index of names."""
+
     name: str
     text: str
     hops: frozenset[Hop]
@@ -139,7 +141,7 @@ class Schema:
     def determiners(self, hop: Hop) -> list[Hop]:
         return [each for each in self.attributes if (each, hop) in self._determines and each != hop]
 
-    def named(self, keys: Sequence[str]) -> list[list[Node]]:
+    def named(self, keys: Sequence[str]) -> list[list[Entry]]:
         return [self._at(span) for span in _spans(self._nodes["key"], keys)]
 
     def with_word(self, keys: Sequence[str]) -> list[set[int]]:
@@ -147,16 +149,16 @@ class Schema:
         numbers = self._words["index"]
         return [set(numbers[x.start : x.stop]) for x in _spans(self._words["key"], keys)]
 
-    def nodes(self, numbers: set[int]) -> list[Node]:
+    def nodes(self, numbers: set[int]) -> list[Entry]:
         return self._at(sorted(numbers))
 
-    def node(self, name: str) -> Node:
+    def node(self, name: str) -> Entry:
         [key] = keys_of([re.sub(_DISTINGUISHED, "", name)])
         first = self._nodes["key"].search_sorted(key, "left")
         same = self._nodes["name"][first : self._nodes["key"].search_sorted(key, "right")]
         return self._at([first + (same.index_of(name) or 0)])[0]
 
-    def plain_names(self, most: int) -> list[Node]:
+    def plain_names(self, most: int) -> list[Entry]:
         """Things and classes with a short name in words, which could have a synonym."""
         columns = [
             n
@@ -168,11 +170,11 @@ class Schema:
         sizes = self._nodes["text"].gather(numbers).str.count_matches(" ").to_numpy()
         return self._at(numbers[sizes.argsort(kind="stable")][:most].tolist())
 
-    def _at(self, numbers: Sequence[int]) -> list[Node]:
+    def _at(self, numbers: Sequence[int]) -> list[Entry]:
         starts, hops = self._has_NH.indptr, self._has_NH.indices
         names, texts = self._nodes["name"], self._nodes["text"]
         return [
-            Node(
+            Entry(
                 names[n],
                 texts[n],
                 frozenset(self._hops[h] for h in hops[starts[n] : starts[n + 1]]),

@@ -275,7 +275,8 @@ class ReadingSearch:
             ordered = [
                 x
                 for x in ordered
-                if word not in self.schema.attribute(x).phrase.split() or self.syntax.has("which")
+                if f" {word}" not in f" {self.schema.attribute(x).phrase}"
+                or self.syntax.has("which")
             ]
             for each in (reading, *self._best(conditioned, _FEW)):
                 if not any(x.bound and x.bound.degree for x in each.conditions):
@@ -333,7 +334,12 @@ class ReadingSearch:
                     Condition((x,), value, bound) for x in self._most_relevant(ordered, _FEW)
                 )
         if is_whether and reading.start != EVERYTHING:
-            yield from (Condition((hop,)) for hop in textual[:2])
+            # "Has it any hazards?" ends with the attribute. "Is it made of wood?" does not.
+            last = (self._affinity[self.vectors.numbers[hop]][-1:] for hop in textual)
+            ends = (
+                x for x, fit in zip(textual, last, strict=True) if sum(fit) > 2 * _LEAST_AFFINITY
+            )
+            yield from (Condition((hop,)) for hop in ends)
             for value in self._unknown_values:
                 yield from (
                     Condition((hop,), value)

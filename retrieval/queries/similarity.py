@@ -14,7 +14,15 @@ from retrieval.queries.grammar import Syntax
 from retrieval.queries.linking import EXACT, Referent
 from retrieval.queries.schema import Schema
 from retrieval.queries.topics import Topics
-from retrieval.queries.words import PREPOSITIONS, content_words, is_content, share_a_stem, stem
+from retrieval.queries.words import (
+    AUXILIARIES,
+    PREPOSITIONS,
+    content_words,
+    is_content,
+    is_participle,
+    share_a_stem,
+    stem,
+)
 
 MAX_WORDS = 24
 
@@ -57,7 +65,9 @@ class AttributeVectors:
         phrases = ["kind" if x.hop.relation == "isa" else x.phrase for x in attributes]
         self.words = [content_words(phrase) or (phrase,) for phrase in phrases]
         self.phrases_AE = text.encode(phrases)
-        self.topics_AT = topics.of(self.phrases_AE)
+        # A title means more to a sentence model inside a question than alone.
+        self.questions_AE = text.encode(list(map(_as_question, phrases)))
+        self.topics_AT = (topics.of(self.phrases_AE) + topics.of(self.questions_AE)) / 2
         self._expanded_AE = _unit(self.topics_AT @ topics.centres_TE)
         self._vocabulary = [word for words in self.words for word in words]
         self._starts = np.cumsum([0, *map(len, self.words)])[:-1]
@@ -74,7 +84,7 @@ class AttributeVectors:
         positions = [n for n, word in enumerate(syntax.words) if is_content(word)][-MAX_WORDS:]
         words = [syntax.words[n] for n in positions]
         names = [x.text.lower() for x in seen[:8]] or ["thing"]
-        asked = _ASKED_FOR.get(syntax.opening) or _asked_noun(syntax)
+        asked = _ASKED_FOR.get(syntax.opening) or syntax.asked_noun
         phrases = [phrase_at(syntax, n) for n in positions]
         vectors_NE = self._text.encode(
             [_without_names(syntax, mentions), asked or "thing", *words, *phrases, *names]
@@ -110,11 +120,18 @@ class AttributeVectors:
         sizes_A = np.diff(self._starts, append=len(self._vocabulary))
         same_V, close_V = same_WV.max(0, initial=0), close_WV.max(0, initial=0)
         whole_A, expanded_A = self.phrases_AE @ question_E, self._expanded_AE @ question_E
+        asked_A = self.questions_AE @ question_E
         agreement_A = self.topics_AT @ topics_T
         topic_A = np.sqrt(agreement_A)
-        relevance_A = whole_A + expanded_A + topic_A + 2 * affinity_WA.max(0, initial=0)
+        relevance_A = (
+            (whole_A + asked_A) / 2 + expanded_A + topic_A + 2 * affinity_WA.max(0, initial=0)
+        )
         attributes_AF = _stacked(
-            *(x for each in (whole_A, expanded_A, topic_A) for x in (each, _behind_best(each))),
+            *(
+                x
+                for each in (whole_A, asked_A, expanded_A, topic_A)
+                for x in (each, _behind_best(each))
+            ),
             np.log(agreement_A + 1e-5) / 5,
             expanded_A - (self._topics.centres_TE @ question_E).max(),
             _behind_best(relevance_A) / 2,
@@ -158,12 +175,11 @@ class AttributeVectors:
         )
 
 
-def _asked_noun(syntax: Syntax) -> str:
-    """ "City", in "Which city is it in?"."""
-    for n, word in enumerate(syntax.words):
-        if word in ("which", "what", "many") and is_content(noun := syntax.word(n + 1)):
-            return noun
-    return ""
+def _as_question(phrase: str) -> str:
+    first, *_, last = [*phrase.split(), *phrase.split()] or ["", ""]
+    if first in AUXILIARIES or last in PREPOSITIONS or is_participle(last):
+        return f"what is this {phrase.removeprefix('is ')} ?"
+    return f"what is the {phrase} of this ?"
 
 
 def phrase_at(syntax: Syntax, position: int) -> str:

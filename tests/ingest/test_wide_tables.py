@@ -68,6 +68,7 @@ def test_every_format_gives_the_same_facts(tmp_path):
         ("Id,Bought,Machine,Bay\n4,2024-01-02,lathe,North\n5,2024-01-03,mill,North", "Machine"),
         ("Category,Plant\nherb,Basil\nshrub,Rose", "Plant"),
         ("Team,Name,Age\nItaly,Pirlo,35\nSpain,Xavi,34", "Name"),
+        ("Hazards,Tool\ncuts; noise,Saw\nbruises,Hammer", "Tool"),
         ("SKU,Price\nA-1,3\nA-2,4", "SKU"),
         (",Town,2023,2024\n0,Leeds,5,6\n1,York,7,8", "Town"),
     ],

@@ -41,7 +41,7 @@ def test_a_new_answerer_only_has_to_score(builder):
     samples = [sample(ASKED["cat"], "cat"), sample(ASKED["cat"], "flux capacitor")]
     paths = builder.propose(builder.find_subjects(samples))[0].retrieved.paths
 
-    known, unknown = answer(LastPath(builder), samples, [5, 5])
+    known, unknown = answer([LastPath(builder)], samples, [5, 5])
 
     assert known[:4] == ("tail", 0.1235, [paths[2], paths[1]], [Guess("paw", 0.1)])
     assert unknown[:4] == (None, 0, [], [])
@@ -58,7 +58,7 @@ def test_each_label_is_linked_once(builder, monkeypatch):
     monkeypatch.setattr(EntityLinker, "link_labels", counted)
     samples = [sample(ASKED["cat"], "tabby cat", "cup"), sample(ASKED["cup"], "cup")]
 
-    first, second = answer(GraphAnswerer(builder), samples, [1, 1])
+    first, second = answer([GraphAnswerer(builder)], samples, [1, 1])
 
     assert sorted(linked) == ["cup", "tabby cat"]
     assert ([each.concepts for each in first.objects], second.answer) == ([["cat"], ["cup"]], "cup")

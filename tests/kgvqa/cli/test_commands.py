@@ -245,7 +245,7 @@ def test_a_pipe_without_unicode_gets_the_output(graph, tmp_path, monkeypatch):
     kgvqa("ingest", "facts", tmp_path / "own.csv")
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     command = [sys.executable, "-m", "kgvqa", "facts", "list", "own.csv"]
-    assert subprocess.check_output(command).startswith(b"? is a kind of cat")
+    assert subprocess.check_output(command).startswith(b"? is a cat")
 
 
 def test_a_thousand_questions_share_their_look_ups_and_show_progress(graph, tmp_path, monkeypatch):

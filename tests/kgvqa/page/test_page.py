@@ -101,7 +101,7 @@ def test_with_the_keyboard_a_node_lights_up_its_box(service, visit):
     expect(page.locator("#answer")).to_have_text("chalk")
     expect(page.locator("#confidence")).to_contain_text("%")
     expect(page.locator("#facts li")).to_have_text(
-        [f"spoon polished with chalk [kitchen.tsv: {MARKUP}]"]
+        [f"spoon polished with chalk [kitchen.tsv, row 2: {MARKUP}]"]
     )
     expect(page.locator(".box.lit")).to_have_count(0)
     for _ in ("token", "button", "spoon"):
