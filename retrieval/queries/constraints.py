@@ -10,6 +10,7 @@ from retrieval.queries.schema import Attribute, Schema
 from retrieval.queries.words import NEGATIONS, content_words, lemma, opposites
 
 _IMPOSSIBLE = -1
+_SENSES = {"of": {"stuff"}, "in": {"place"}, "at": {"place"}, "by": {"agent"}}
 
 
 def are_apart(spans: Sequence[range]) -> bool:
@@ -133,8 +134,15 @@ class Constraints:
         )
 
     def _is_opposed(self, hop: Hop) -> bool:
-        """As the last inspection is to a question about the next."""
-        own = set(map(lemma, self._schema.attribute(hop).phrase.split()))
+        """As the last inspection is to the next, or "made of" to "made in"."""
+        words = self._schema.attribute(hop).phrase.split()
+        if len(words) > 1 and words[-1] in _SENSES:
+            others = (x for x in _SENSES if _SENSES[x].isdisjoint(_SENSES[words[-1]]))
+            if self._syntax.has(*(f"{words[-2]} {x}" for x in others)) and not self._syntax.has(
+                " ".join(words[-2:])
+            ):
+                return True
+        own = set(map(lemma, words))
         for word in own:
             others = opposites(word) & (self._lemmas - own)
             if others and all(self._lemmas.isdisjoint(opposites(each)) for each in others):

@@ -81,9 +81,10 @@ def features_of(
         # "Its club's country" may be one column, beside the club's.
         implied = [search.vectors.numbers[x] for part in its_parts for x in determiners(part.hop)]
         implied_W1 = similarity.affinity_WA[:, implied].max(1, initial=0, keepdims=True)
-        words.append(
-            np.hstack([fixed_WF, covered_WF, implied_W1, _word_uses(search, reading, its_words)])
-        )
+        uses_WF = _word_uses(search, reading, its_words)
+        # What a name happens to mean says nothing about the reading that uses it.
+        meaning_WF = np.hstack([fixed_WF, covered_WF, implied_W1]) * (1 - uses_WF[:, :1])
+        words.append(np.hstack([meaning_WF, uses_WF]))
         parts += [
             _part_features(search, reading, its_parts, its_words, n) for n in range(len(its_parts))
         ]
@@ -368,9 +369,10 @@ def _word_features(search: ReadingSearch) -> Floats:
 
 
 def _word_uses(search: ReadingSearch, reading: Reading, aligned: Sequence[int | None]) -> Floats:
-    """Whether each word is accounted for, or stands next to one that is."""
+    """Whether each word is accounted for, first by an exact name, or is next to one that is."""
     positions, syntax = search.similarity.positions, search.syntax
     named = {n for each in reading.mentions if each.match != UNKNOWN for n in each.span}
+    exact = {n for each in reading.mentions if each.match == EXACT for n in each.span}
     assumed = {n for each in reading.mentions if each.match == UNKNOWN for n in each.span}
     operators = {n for each in reading.conditions if each.bound for n in each.span}
     if syntax.degree and (
@@ -382,6 +384,7 @@ def _word_uses(search: ReadingSearch, reading: Reading, aligned: Sequence[int | 
     matched = {positions[word] for word in aligned if word is not None}
     rows = [
         [
+            n in exact,
             n in named,
             n in assumed,
             n in operators,
@@ -393,4 +396,4 @@ def _word_uses(search: ReadingSearch, reading: Reading, aligned: Sequence[int | 
         ]
         for n in positions
     ]
-    return np.array(rows, np.float32).reshape(len(rows), 8)
+    return np.array(rows, np.float32).reshape(len(rows), 9)

@@ -21,7 +21,7 @@ from retrieval.queries.schema import Schema
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.similarity import AttributeVectors
 
-LEAST_PROBABILITY = 0.4
+LEAST_PROBABILITY = 0.5
 
 _MOST_RUN, _WORTH_RUNNING = 8, 0.01
 _RIVAL_ROWS = 1000
@@ -103,7 +103,7 @@ class TableReader:
         refused = groups.pop(frozenset(), [])
         best = max(groups.values(), key=_total, default=[])
         search, topics = proposal.search, self.model.topics
-        if _total(best) >= max(LEAST_PROBABILITY, _total(refused), none):
+        if _total(best) >= LEAST_PROBABILITY:
             reading, outcome, probability, share = best[0]
             outcome = outcome if probability >= LEAST_PROBABILITY else self.executor.run(reading)
             used = [outcome.subject] if outcome.subject else reading.subjects

@@ -25,7 +25,7 @@ from retrieval.queries.readings import (
 )
 from retrieval.queries.schema import ORDERED_KINDS, Schema
 from retrieval.queries.similarity import AttributeVectors, Similarity
-from retrieval.queries.words import is_content
+from retrieval.queries.words import content_words, is_content, share_a_stem
 
 MAX_READINGS = 44
 MAX_HOPS = 3
@@ -335,11 +335,11 @@ class ReadingSearch:
                 )
         if is_whether and reading.start != EVERYTHING:
             # "Has it any hazards?" ends with the attribute. "Is it made of wood?" does not.
-            last = (self._affinity[self.vectors.numbers[hop]][-1:] for hop in textual)
-            ends = (
-                x for x, fit in zip(textual, last, strict=True) if sum(fit) > 2 * _LEAST_AFFINITY
-            )
-            yield from (Condition((hop,)) for hop in ends)
+            last = [syntax.words[n] for n in self.similarity.positions[-1:]]
+            for hop in textual:
+                own = content_words(self.schema.attribute(hop).phrase)
+                if any(share_a_stem(word, other) for word in last for other in own):
+                    yield Condition((hop,))
             for value in self._unknown_values:
                 yield from (
                     Condition((hop,), value)
