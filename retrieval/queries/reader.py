@@ -21,7 +21,7 @@ from retrieval.queries.schema import Schema
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.similarity import AttributeVectors
 
-LEAST_PROBABILITY = 0.5
+LEAST_PROBABILITY = 0.45
 
 _MOST_RUN, _WORTH_RUNNING = 8, 0.01
 _RIVAL_ROWS = 1000
