@@ -70,6 +70,7 @@ class Constraints:
             are_apart([x.span for x in reading.subjects] + [x.span for x in reading.conditions])
             and self._gives_what_is_asked(reading)
             and self._has_the_right_subject(reading)
+            and self._fits_the_picture(reading)
             and self._keeps_the_negation(reading)
             and not self._runs_the_other_way(reading)
             and not any(map(self._is_opposed, reading.hops))
@@ -77,6 +78,9 @@ class Constraints:
         )
 
     def _gives_what_is_asked(self, reading: Reading) -> bool:
+        # "Lighter than a bike" does not ask for the lightest.
+        if reading.ranking and self._syntax.has("than") and not self._syntax.bounds:
+            return False
         if reading.form != LIST:
             return True
         hops = (reading.after or reading.before)[-1:]
@@ -88,6 +92,16 @@ class Constraints:
         if any(self._words(x) == asked for x in further) and asked[0] not in self._words(hops[0]):
             return False
         return answer_fit(self._syntax, self._schema.attribute(hops[0]), hops[0]) != _IMPOSSIBLE
+
+    def _fits_the_picture(self, reading: Reading) -> bool:
+        """A question about a whole picture may choose among its things, or single one out."""
+        syntax = self._syntax
+        if syntax.asks_for_a_thing:
+            gives_a_value = reading.after or (reading.before and reading.before[-1].forward)
+            return not gives_a_value and (reading.start == ALL_SEEN or not syntax.names_the_picture)
+        if syntax.names_the_picture and reading.start == ONE_SEEN and syntax.pointer is None:
+            return syntax.has(*(f"the {x}" for x in ("item", "object", "thing", "product", "one")))
+        return True
 
     def _words(self, hop: Hop) -> tuple[str, ...]:
         return content_words(self._schema.attribute(hop).phrase)

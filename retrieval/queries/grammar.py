@@ -21,6 +21,7 @@ _POLITE = re.compile(
     r"(can|could|would|will|do) you (please )?"
     r"(tell|give|show|list|name|know|check|find|say|remind|look)\b"
 )
+_PICTURES = frozenset("image picture photo photograph pic scene".split())
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()
 _BOUNDS = {
     "at least": ">=",
@@ -95,6 +96,7 @@ class Syntax(NamedTuple):
     def pointer(self) -> int | None:
         """Where it says "this", "it" or the like."""
         places = [n for n, word in enumerate(self.words) if word in POINTERS]
+        places = [n for n in places if self.word(n + 1) not in _PICTURES]
         places = places or [n for n in range(len(self.words)) if self.says(n, "that one")]
         return next((n for n in places if n >= self.main), places[0] if places else None)
 
@@ -114,6 +116,19 @@ class Syntax(NamedTuple):
             self.word(n + 1) for n, x in enumerate(self.words) if x in ("which", "what", "many")
         )
         return next(filter(is_content, nouns), "")
+
+    @property
+    def names_the_picture(self) -> bool:
+        return self.has(*(f"{word} {noun}" for word in ("this", "the") for noun in _PICTURES))
+
+    @property
+    def asks_for_a_thing(self) -> bool:
+        """As "Which object is made of wood?" does, and so not for a material."""
+        is_asked = self.opening == "what" and self.asked_noun.removesuffix("s") in (
+            "object",
+            "thing",
+        )
+        return is_asked or self.has("what in the", "what in this")
 
     def says(self, position: int, phrase: str) -> bool:
         wanted = phrase.split()

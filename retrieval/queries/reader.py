@@ -16,7 +16,13 @@ from retrieval.queries.grammar import parse
 from retrieval.queries.linking import NameLinker
 from retrieval.queries.model import QueryModel
 from retrieval.queries.readings import ONE_SEEN, Reading
-from retrieval.queries.refusals import is_for_the_tables, is_general, why_no_reading
+from retrieval.queries.refusals import (
+    asks_about_trade,
+    is_about_the_picture,
+    is_for_the_tables,
+    is_general,
+    why_no_reading,
+)
 from retrieval.queries.schema import Schema
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.similarity import AttributeVectors
@@ -112,7 +118,10 @@ class TableReader:
             return TableAnswer(outcome, reading, _total(best), share * sureness, is_final)
         if _total(refused) > none:
             reading, outcome, _, _ = refused[0]
-            return TableAnswer(outcome, reading, 0, 0, not is_general(search, reading, topics))
+            is_open = is_general(search, reading, topics) or is_about_the_picture(search)
+            return TableAnswer(
+                outcome, reading, 0, 0, not is_open or asks_about_trade(search, topics)
+            )
         outcome = Outcome(reason=why_no_reading(search))
         return TableAnswer(outcome, None, 0, 0, is_for_the_tables(search, topics))
 

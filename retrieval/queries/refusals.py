@@ -39,6 +39,13 @@ def is_general(search: ReadingSearch, reading: Reading, topics: Topics) -> bool:
     return is_common and any(_is_generic(search, each) for each in mentions)
 
 
+def is_about_the_picture(search: ReadingSearch) -> bool:
+    """Then a thing that the tables lack may be the answer, unless it names one of their own."""
+    syntax = search.syntax
+    has_a_name = any(each.text[0].isupper() and each.span.start for each in search.mentions)
+    return (syntax.names_the_picture or syntax.asks_for_a_thing) and not has_a_name
+
+
 def _things(search: ReadingSearch) -> list[Referent]:
     """Those of the user's that the question is about."""
     named = [x for x in search.mentions if x.match == EXACT and any(h.forward for h in x.hops)]
@@ -47,14 +54,19 @@ def _things(search: ReadingSearch) -> list[Referent]:
     return list(search.seen)
 
 
+def asks_about_trade(search: ReadingSearch, topics: Topics) -> bool:
+    return topics.scopes(search.similarity.topics_T)[TRADE] > _LIKELY
+
+
 def is_for_the_tables(search: ReadingSearch, topics: Topics) -> bool:
     """For a question that has no reading."""
     similarity, syntax = search.similarity, search.syntax
     scopes = topics.scopes(similarity.topics_T)
-    if scopes[TRADE] > _LIKELY:
+    if asks_about_trade(search, topics):
         return True
     is_record = scopes[TRADE] + scopes[RECORD] > _LIKELY
-    if scopes[PICTURE] > _LIKELY or syntax.has("why"):
+    is_vague = syntax.opening == "what" and not similarity.positions
+    if scopes[PICTURE] > _LIKELY or syntax.has("why") or is_vague or is_about_the_picture(search):
         return False
     if not _things(search):
         agreement = (search.vectors.topics_AT @ similarity.topics_T).max()

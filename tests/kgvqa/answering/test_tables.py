@@ -73,7 +73,8 @@ def test_general_knowledge_comes_from_conceptnet_unless_it_is_shut_out(tables):
     assert ask("What is this used for?", "--labels", "cup") == ("holding pens", "facts")
     assert ask("What is a cup used for?")[1] == "conceptnet"
     assert ask("What is a cup used for?", "--only-facts") == ("holding pens", "facts")
-    assert ask("Which animal can purr?", "--labels", "cat,cup") == ("cat", "conceptnet")
+    for question in ("Which animal can purr?", "Which object in this image is a kind of animal?"):
+        assert ask(question, "--labels", "cat,cup") == ("cat", "conceptnet")
     assert ask("Which animal can purr?", "--labels", "cat,cup", "--only-facts") == (None, None)
 
 
