@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -89,7 +90,8 @@ def at_desk(desk, tmp_path, monkeypatch, server):
     monkeypatch.syspath_prepend(ROOT)
     shutil.copy("dump.csv.gz", server.folder)
     monkeypatch.setattr(conceptnet, "OFFICIAL_DUMP", RemoteFile(f"{server.url}/dump.csv.gz"))
-    return desk[1]
+    yield desk[1]
+    sys.modules.pop("pooled", None)  # other tests have a pooled.py of their own
 
 
 def typed(words, run):

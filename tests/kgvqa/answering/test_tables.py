@@ -6,7 +6,17 @@ from hypothesis import strategies as st
 
 from benchmarks import catalogue_data
 from kgvqa import Engine
-from tests.support import TINY, embedded, error_of, ingest, kgvqa, output_of, slow, write_fvqa
+from tests.support import (
+    TINY,
+    embedded,
+    error_of,
+    ingest,
+    kgvqa,
+    output_of,
+    serving,
+    slow,
+    write_fvqa,
+)
 
 pytestmark = slow
 
@@ -76,6 +86,14 @@ def test_general_knowledge_comes_from_conceptnet_unless_it_is_shut_out(tables):
     for question in ("Which animal can purr?", "Which object in this image is a kind of animal?"):
         assert ask(question, "--labels", "cat,cup") == ("cat", "conceptnet")
     assert ask("Which animal can purr?", "--labels", "cat,cup", "--only-facts") == (None, None)
+
+
+@embedded
+def test_the_service_takes_a_question_alone(tables):
+    asked = {"question": "What is a cup used for?", "only_facts": True}
+    with serving() as client:
+        replies = [client.post("/ask", json=asked), client.post("/ask", data=asked)]
+    assert [reply.json()["answers"] for reply in replies] == [["holding pens"]] * 2
 
 
 @embedded

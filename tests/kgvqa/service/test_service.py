@@ -118,7 +118,7 @@ def test_each_of_many_clients_gets_its_own_answer(service, engine):
         ({"data": {"question": "Why?"}, "files": {"image": b"%!PS"}}, 422, "not a picture"),
         ({"data": {"labels": "cat"}, "files": {"question": b"Why?"}}, 422, "nothing else"),
         ({"data": {"question": "Why?"}}, 422, "either labels or an image"),
-        ({"json": {"question": "Why?"}}, 422, "labels: Field required"),
+        ({"json": {"question": "Why?"}}, 422, "give either labels or an image"),
         ({"json": PURR | {"top_k": 3}}, 422, "top_k"),
         ({"json": PURR | {"k": 0}}, 422, "k: "),
         ({"json": [PURR, PURR | {"question": " "}]}, 422, "1.question"),
