@@ -151,8 +151,8 @@ class Constraints:
         """As the last inspection is to the next, or "made of" to "made in"."""
         words = self._schema.attribute(hop).phrase.split()
         if len(words) > 1 and words[-1] in _SENSES:
-            others = (x for x in _SENSES if _SENSES[x].isdisjoint(_SENSES[words[-1]]))
-            if self._syntax.has(*(f"{words[-2]} {x}" for x in others)) and not self._syntax.has(
+            unlike = (x for x in _SENSES if _SENSES[x].isdisjoint(_SENSES[words[-1]]))
+            if self._syntax.has(*(f"{words[-2]} {x}" for x in unlike)) and not self._syntax.has(
                 " ".join(words[-2:])
             ):
                 return True
