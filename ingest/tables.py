@@ -169,6 +169,14 @@ def _checked(row: Row, layout: Layout) -> Row:
     return row
 
 
+def refuse_extra_cells(place: Place, cells: Sequence[str], columns: int) -> None:
+    if any(cells[columns:]):
+        raise KgvqaError(
+            f"{place} has more cells than the header. Put quotes around a text that holds "
+            "the separator, or give the last column a name."
+        )
+
+
 def _no_header(path: Path, layout: Layout) -> NoHeaderError:
     return NoHeaderError(
         f"{path} does not name its columns, in a header row or as keys. Add them. {layout.expected}"
@@ -399,11 +407,7 @@ def _rows(
                     continue
                 if given.get(key, "").lower() == key:
                     _refuse_near_header([(place, cells)], layout)
-            if any(cells[len(names) :]):
-                raise KgvqaError(
-                    f"{place} has more cells than the header. Put quotes around a text that holds "
-                    "the separator, or give the last column a name."
-                )
+            refuse_extra_cells(place, cells, len(names))
             others = {title: cells[n] for n, title in unread.items() if n < len(cells)}
             yield Row(place, {name: given.get(name, "") for name in layout.columns}, others, sheet)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from statistics import median_high
 
-from ingest.tables import Line, NoHeaderError, Row, Skipped
+from ingest.tables import Line, NoHeaderError, Row, Skipped, refuse_extra_cells
 from kg.errors import KgvqaError
 from kg.paths import printable
 from kg.quantities import YEARS, is_code, is_literal
@@ -88,11 +88,7 @@ class WideTables:
         self, lines: Iterable[Line], header: list[str], key: int, skipped: list[Skipped], sheet: str
     ) -> Iterator[Row]:
         for place, cells in lines:
-            if any(cells[len(header) :]):
-                raise KgvqaError(
-                    f"{place} has more cells than the header. Put quotes around a text that holds "
-                    "the separator, or give the last column a name."
-                )
+            refuse_extra_cells(place, cells, len(header))
             name = "".join(cells[key : key + 1])
             if name.lower() in _EMPTY or _TOTAL.fullmatch(name):
                 skipped.append(Skipped(place, f"it names no {header[key]}"))

@@ -136,7 +136,7 @@ class Constraints:
             return not self._is_about_another
         if self._syntax.pointer is None or not self._seen:
             return True
-        is_named = any(x.hops and any(hop.forward for hop in x.hops) for x in reading.subjects)
+        is_named = any(x.leads_to_a_thing for x in reading.subjects)
         return is_named or any(not names.isdisjoint(each.names) for each in self._seen)
 
     def _keeps_the_negation(self, reading: Reading) -> bool:

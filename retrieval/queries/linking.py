@@ -66,6 +66,11 @@ class Referent(NamedTuple):
     def hops(self) -> frozenset[Hop]:
         return self.own_hops.union(*(member.node.hops for member in self.members))
 
+    @property
+    def leads_to_a_thing(self) -> bool:
+        """Whether it or a member has facts of its own, and is not only a value."""
+        return any(hop.forward for hop in self.hops)
+
     def things(self, hop: Hop) -> Sequence[OwnThing]:
         """Which are meant, by one who asks for `hop`."""
         has_it = any(hop in member.node.hops for member in self.members)
@@ -142,7 +147,7 @@ class NameLinker:
         """A sledge hammer is not the hammer."""
         word = syntax.word(span.start - 1)
         return (
-            any(hop.forward for hop in named.hops)
+            named.leads_to_a_thing
             and named.text.islower()
             and syntax.word(span.start - 2) in ("the", "a", "an", "our", "my")
             and span.start - 1 not in covered

@@ -48,7 +48,7 @@ def is_about_the_picture(search: ReadingSearch) -> bool:
 
 def _things(search: ReadingSearch) -> list[Referent]:
     """Those of the user's that the question is about."""
-    named = [x for x in search.mentions if x.match == EXACT and any(h.forward for h in x.hops)]
+    named = [x for x in search.mentions if x.match == EXACT and x.leads_to_a_thing]
     if named:
         return [each for each in named if not _is_generic(search, each)]
     return list(search.seen)

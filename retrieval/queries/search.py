@@ -138,7 +138,7 @@ class ReadingSearch:
         given += 0.8 * sum(bool(x.bound) for x in reading.conditions) + 0.3 * bool(reading.ranking)
         given += 0.5 * (reading.start in (ONE_SEEN, ALL_SEEN) and self.syntax.pointer is not None)
         backwards = sum(not hop.forward for hop in hops)
-        if reading.subjects and not any(hop.forward for hop in reading.subjects[0].hops):
+        if reading.subjects and not reading.subjects[0].leads_to_a_thing:
             backwards -= 4  # nothing else leads away from a value
         return float(fit + whole + given - _HOP_COST * len(hops) - 0.1 * backwards)
 
@@ -153,7 +153,7 @@ class ReadingSearch:
             yield Reading(ONE_SEEN, tuple(self.seen))
             yield Reading(ALL_SEEN, tuple(self.seen))
         yield from (Reading(ONE_NAMED, (each,)) for each in self.mentions)
-        things = [x for x in self.mentions if any(hop.forward for hop in x.hops)]
+        things = [x for x in self.mentions if x.leads_to_a_thing]
         joined = [
             each
             for pair in pairwise(things)
