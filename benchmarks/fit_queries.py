@@ -2,7 +2,7 @@
 
 The topics come from catalogues/attributes.txt, and the rankers from catalogues/fitting, whose
 questions have answers but no readings: every reading that gives the answer counts as right. The
-calibration is fitted to the answers of rankers that were trained without each catalogue.
+reranker and the calibration are fitted to what was trained without each catalogue.
 """
 
 import random
@@ -28,13 +28,16 @@ from retrieval.queries.model import QueryModel
 from retrieval.queries.ranker import ReadingBatch, ReadingRanker
 from retrieval.queries.reader import Label, TableReader
 from retrieval.queries.readings import COUNT, LIST, ONE_NAMED, ONE_SEEN, WHETHER
+from retrieval.queries.reranker import PLAIN_FEATURES, Reranker, shortlist
 from retrieval.queries.similarity import phrase_at
 from retrieval.queries.topics import PICTURE, Topics
 from retrieval.queries.words import content_words, is_content, stem
 
 TEXT_MODEL = "sentence-transformers/all-mpnet-base-v2"
+PAIR_MODEL = "cross-encoder/nli-deberta-v3-small"
 FOLDS, RANKERS, EPOCHS, BATCH = 3, 4, 14, 32
 RATE, DECAY = 5e-3, 0.1
+PAIR_PENALTY = 0.1
 GENERAL_QUESTIONS = 15
 GENERATED_CATALOGUES, GENERATED_QUESTIONS = 64, 50
 
@@ -138,7 +141,7 @@ def generated_examples(number, folder, text, models):
     catalogue = Generator(number, half).catalogue(
         folder / f"generated{number}", GENERATED_QUESTIONS
     )
-    reader = TableReader(*loaded(catalogue, folder), text, models[1 - half])
+    reader = TableReader(*loaded(catalogue, folder), text, None, models[1 - half])
     encode_ahead(catalogue, text)
     for question in catalogue.questions:
         proposal = proposed(reader, question)
@@ -149,7 +152,7 @@ def generated_examples(number, folder, text, models):
 
 def examples_of(catalogue, graph, facts, text, model):
     """With questions about the picture, and with each answerable one once its column is gone."""
-    reader, chance = TableReader(graph, facts, text, model), random.Random(0)
+    reader, chance = TableReader(graph, facts, text, None, model), random.Random(0)
     about_pictures = [x for each in read_topics() if each.scope == PICTURE for x in each.questions]
     questions = catalogue.questions + [
         chance.choice(catalogue.questions) | {"question": x, "expected": None, "kind": "general"}
@@ -168,7 +171,7 @@ def examples_of(catalogue, graph, facts, text, model):
             hop = reader.schema.attribute(right[0].hops[-1]).hop
             if hop not in without:
                 is_it = (pl.col("relation") == hop.relation) & (pl.col("wording") == hop.wording)
-                without[hop] = TableReader(graph, facts.filter(~is_it), text, model)
+                without[hop] = TableReader(graph, facts.filter(~is_it), text, None, model)
             proposal = proposed(without[hop], question)
             is_right = rightness(without[hop], question, proposal)
             if proposal.features and (not any(is_right) or question["kind"] == "yes-no"):
@@ -201,6 +204,44 @@ def fit_ranker(examples, seed):
     return ranker
 
 
+def rerank_examples(catalogue, reader, proposals):
+    for question, proposal in zip(catalogue.questions, proposals, strict=True):
+        probabilities = reader.probabilities(proposal)
+        if numbers := shortlist(probabilities):
+            listed = proposal._replace(readings=[proposal.readings[n] for n in numbers])
+            if any(is_right := rightness(reader, question, listed)):
+                yield Example(
+                    catalogue.name, reader.rerank_features(proposal, probabilities), is_right
+                )
+
+
+def fit_reranker(examples):
+    """A conditional logit model. Only the entailment model's features are penalised."""
+    pad = torch.nn.utils.rnn.pad_sequence
+    rows = [torch.from_numpy(each.features) for each in examples]
+    means_F, spreads_F = torch.cat(rows).mean(0), torch.cat(rows).std(0)
+    means_F[:PLAIN_FEATURES], spreads_F[:PLAIN_FEATURES] = 0, 1
+    spreads_F[PLAIN_FEATURES:] *= (100 * PAIR_PENALTY) ** 0.5
+    features_BRF = (pad(rows, True) - means_F) / spreads_F
+    is_right = pad([torch.tensor(each.is_right) for each in examples], True)
+    is_real = pad([torch.ones(len(each.is_right), dtype=bool) for each in examples], True)
+    weights_F = torch.zeros(len(means_F), requires_grad=True)
+    optimiser = torch.optim.LBFGS([weights_F], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss():
+        scores = torch.nn.functional.pad(features_BRF @ weights_F, (1, 0))
+        scores = scores.masked_fill(~is_real, -1e4).log_softmax(1).masked_fill(~is_right, -1e4)
+        value = weights_F[PLAIN_FEATURES:].square().sum() / 100 - scores.logsumexp(1).mean()
+        optimiser.zero_grad()
+        value.backward()
+        return value
+
+    optimiser.step(loss)
+    weights_F = weights_F.detach() / spreads_F
+    weights_F[0] -= weights_F @ means_F
+    return Reranker(PAIR_MODEL, weights_F.numpy())
+
+
 def main():
     text = loading.text_encoder(TEXT_MODEL, cache_texts=False)
     model = QueryModel(TEXT_MODEL, fit_topics(text), [])
@@ -211,14 +252,24 @@ def main():
         halves = [model._replace(topics=fit_topics(text, half)) for half in range(2)]
         for number in range(GENERATED_CATALOGUES):
             examples += generated_examples(number, Path(folder), text, halves)
-        results = []
+        pairs, asked, shortlisted = loading.pair_encoder(PAIR_MODEL), {}, []
         for fold in range(FOLDS):
             names = [each.name for each in catalogues[fold::FOLDS]]
             others = [each for each in examples if each.catalogue not in names]
             partial = model._replace(rankers=[fit_ranker(others, n) for n in range(RANKERS - 1)])
             for catalogue in catalogues[fold::FOLDS]:
-                reader = TableReader(*graphs[catalogue.name], text, partial)
-                results += [(q, reader.answer(proposed(reader, q))) for q in catalogue.questions]
+                reader = TableReader(*graphs[catalogue.name], text, pairs, partial)
+                proposals = [proposed(reader, each) for each in catalogue.questions]
+                asked[catalogue.name] = reader, proposals
+                shortlisted += rerank_examples(catalogue, reader, proposals)
+        results = []
+        for fold in range(FOLDS):
+            names = [each.name for each in catalogues[fold::FOLDS]]
+            reranker = fit_reranker([each for each in shortlisted if each.catalogue not in names])
+            for catalogue in catalogues[fold::FOLDS]:
+                reader, proposals = asked[catalogue.name]
+                reader.model = reader.model._replace(reranker=reranker)
+                results += zip(catalogue.questions, map(reader.answer, proposals), strict=True)
     given = [(q, each) for q, each in results if each.outcome.answers and each.sureness > 0.8]
     platt = LogisticRegression(alpha=0.01).fit(
         [[logit(np.clip(each.probability, 1e-3, 1 - 1e-3))] for _, each in given],
@@ -226,6 +277,7 @@ def main():
     )
     model = model._replace(
         rankers=[fit_ranker(examples, seed) for seed in range(RANKERS)],
+        reranker=fit_reranker(shortlisted),
         calibration=(platt.coef_.item(), platt.intercept_.item()),
     )
     model.save()

@@ -23,6 +23,7 @@ from kgvqa.vision.pipeline import ImagePipeline, requested_pictures
 from kgvqa.workspace.layout import Workspace
 from kgvqa.workspace.runs import model_folders
 from retrieval.cache import chunks
+from retrieval.encoders.pairs import PairEncoder
 from retrieval.knowledge import Knowledge
 from retrieval.retriever import QUERIES_PER_SEARCH, Query, Retrieved, Retriever
 
@@ -65,6 +66,7 @@ class Engine:
             self.run, self._spec = _loaded(workspace, run, model)
         text_model = self._spec.text_model if self._spec else model_names.text_model()
         self._text = self._table_text = loading.text_encoder(text_model, cache_texts)
+        self._pairs: PairEncoder | None = None
         self._retriever: Retriever | None = None
         self.images = ImagePipeline(self._store)
         self._answerer: Answerer | None = None
@@ -257,7 +259,9 @@ class Engine:
             raise GraphReplacedError
         if self._table_text.identity != model_names.identity(model.text_model):
             self._table_text = loading.text_encoder(model.text_model, self._text.caches_texts)
-        reader = TableReader(retriever.graph, facts, self._table_text, model)
+        assert model.reranker
+        self._pairs = self._pairs or loading.pair_encoder(model.reranker.pair_model)
+        reader = TableReader(retriever.graph, facts, self._table_text, self._pairs, model)
         return TableAnswerer(reader, ContextBuilder(self._text, None, self.images.tagger))
 
     def _on_newest[T](self, search: Callable[[Retriever], T]) -> T:

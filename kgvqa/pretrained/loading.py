@@ -12,6 +12,7 @@ from kgvqa.console import progress
 from kgvqa.pretrained import model_names
 from kgvqa.workspace import caches
 from retrieval.encoders.glove import GloveEncoder
+from retrieval.encoders.pairs import LAYERS, PairEncoder
 from retrieval.encoders.text import TextEncoder
 from supervqa.errors import SuperVqaError
 
@@ -33,6 +34,18 @@ def text_encoder(name: str, cache_texts: bool = True) -> TextEncoder:
 def glove_encoder(path: Path) -> GloveEncoder:
     identity = model_names.identity(str(path))
     return GloveEncoder(identity, lambda: open_bytes(path), caches.shared("text", identity))
+
+
+def pair_encoder(name: str) -> PairEncoder:
+    def load(folder: str, device: torch.device, _: torch.dtype) -> tuple[Any, Any]:
+        from transformers import AutoModel, AutoTokenizer
+
+        model = AutoModel.from_pretrained(
+            folder, num_hidden_layers=LAYERS, dtype="float32", use_safetensors=True
+        )
+        return require_words(AutoTokenizer.from_pretrained(folder)), model.to(device)
+
+    return PairEncoder(lambda: load_model(load, name))
 
 
 def _load_text_model(name: str) -> SentenceTransformer:
@@ -62,8 +75,9 @@ def require_words(tokenizer: Any) -> Any:
 
 
 def load_model[T](
-    load: Callable[[str, torch.device, torch.dtype], T], name: str, variable: str
+    load: Callable[[str, torch.device, torch.dtype], T], name: str, variable: str = ""
 ) -> T:
+    """`variable` is the setting that names another model, if one can be."""
     from huggingface_hub import constants
     from transformers.utils import logging
 
@@ -72,13 +86,15 @@ def load_model[T](
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    otherwise = f"set {variable} to a hub name or a folder with safetensors weights."
-    remedy = f"Check the network and repeat the command, or {otherwise}"
+    otherwise = f" Or set {variable} to a hub name or a folder with safetensors weights." * bool(
+        variable
+    )
+    remedy = f"Check the network and repeat the command.{otherwise}"
     with _one_at_a_time:
         was_offline = constants.HF_HUB_OFFLINE
         try:
             device, folder = best_device(), folder_of(name)
-            remedy = f"If the files in {folder} are damaged, replace them. Or {otherwise}"
+            remedy = f"If the files in {folder} are damaged, replace them.{otherwise}"
             # The hub's client sends requests even for local files, unless it is told it is offline.
             constants.HF_HUB_OFFLINE = True
             return load(str(folder), device, best_dtype(device))

@@ -18,6 +18,7 @@ class Pin(NamedTuple):
 
 _TEXT = "sentence-transformers/all-MiniLM-L6-v2"
 _LARGE_TEXT = "sentence-transformers/all-mpnet-base-v2"
+_ENTAILMENT = "cross-encoder/nli-deberta-v3-small"
 _DETECTOR = "facebook/detr-resnet-50"
 _TAGGER = "google/siglip2-base-patch16-224"
 
@@ -34,6 +35,7 @@ _OF_SENTENCES = (
 PINS = {
     _TEXT: Pin("1110a243fdf4706b3f48f1d95db1a4f5529b4d41", _OF_SENTENCES),
     _LARGE_TEXT: Pin("e8c3b32edf5434bc2275fc9bab85f82640a19130", _OF_SENTENCES),
+    _ENTAILMENT: Pin("fa2804872c3b4bd748f38c0185cc85775361e735", (*_NETWORK, *_TOKENIZER)),
     _DETECTOR: Pin("1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", _OF_PICTURES),
     _TAGGER: Pin("75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2", (*_OF_PICTURES, *_TOKENIZER)),
 }

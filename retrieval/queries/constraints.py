@@ -136,8 +136,11 @@ class Constraints:
             return not self._is_about_another
         if self._syntax.pointer is None or not self._seen:
             return True
-        is_named = any(x.leads_to_a_thing for x in reading.subjects)
-        return is_named or any(not names.isdisjoint(each.names) for each in self._seen)
+        is_seen = any(not names.isdisjoint(each.names) for each in self._seen)
+        # "This mare" is the one in the picture, and not just any.
+        if any(x.span.start - 1 == self._syntax.pointer and x.members for x in reading.subjects):
+            return not is_seen and all(len(x.members) == 1 for x in reading.subjects)
+        return is_seen or any(x.leads_to_a_thing for x in reading.subjects)
 
     def _keeps_the_negation(self, reading: Reading) -> bool:
         position = self._syntax.negation

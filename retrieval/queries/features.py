@@ -27,6 +27,7 @@ from retrieval.queries.words import (
     PREPOSITIONS,
     SHIFTS,
     content_words,
+    ends_in_s,
     is_content,
     is_participle,
     lemma,
@@ -254,9 +255,9 @@ def _head_voice(attribute: Attribute, is_asked_as_noun: bool) -> float:
         return -1
     if words[-1] in ("of", "to", "for"):
         return 1
-    is_verb = content[0].endswith("s") and lemma(content[0]) != content[0]
     # "Hosts" could be either, so the question decides.
-    return 1 if is_verb and not (is_asked_as_noun and len(words) == 1) else -1
+    is_plural = is_asked_as_noun and len(words) == 1 and not attribute.is_verb
+    return 1 if ends_in_s(content[0]) and not is_plural else -1
 
 
 def _voice(syntax: Syntax, position: int, anchor: int | None) -> float:

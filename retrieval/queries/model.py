@@ -15,6 +15,7 @@ from torch import nn
 from retrieval.encoders.text import Floats
 from retrieval.queries.features import ReadingFeatures
 from retrieval.queries.ranker import ReadingBatch, ReadingRanker
+from retrieval.queries.reranker import Reranker
 from retrieval.queries.topics import Topics
 
 FILE = Path(__file__).with_name("model.safetensors")
@@ -25,6 +26,7 @@ class QueryModel(NamedTuple):
     """The sentence encoder that it was fitted with, and must be used with."""
     topics: Topics
     rankers: Sequence[ReadingRanker]
+    reranker: Reranker | None = None
     calibration: tuple[float, float] = (1, 0)
     """Platt's slope and bias."""
 
@@ -39,17 +41,23 @@ class QueryModel(NamedTuple):
         return float(expit(slope * logit(np.clip(probability, 1e-3, 1 - 1e-3)) + bias))
 
     def save(self, file: Path = FILE) -> None:
+        assert self.reranker
         *arrays, word_counts = self.topics
         tensors = dict(zip(Topics._fields, map(torch.as_tensor, arrays), strict=False))
         tensors |= nn.ModuleList(self.rankers).state_dict()
         settings = {
             "text_model": self.text_model,
+            "pair_model": self.reranker.pair_model,
             "calibration": self.calibration,
             "widths": [each.widths for each in self.rankers],
             "word_counts": word_counts,
         }
         halves = {name: each.half().contiguous() for name, each in tensors.items()}
-        save_file(halves, file, {"settings": json.dumps(settings)})
+        save_file(
+            halves | {"reranker": torch.as_tensor(self.reranker.weights_F)},
+            file,
+            {"settings": json.dumps(settings)},
+        )
 
     @classmethod
     def load(cls, file: Path = FILE) -> Self:
@@ -57,8 +65,11 @@ class QueryModel(NamedTuple):
             settings, names = json.loads(stored.metadata()["settings"]), stored.keys()
             tensors = {name: stored.get_tensor(name).float() for name in names}
         arrays = {name: tensors.pop(name).numpy() for name in Topics._fields[:-1]}
+        reranker = Reranker(settings["pair_model"], tensors.pop("reranker").numpy())
         with torch.random.fork_rng([]):
             rankers = [ReadingRanker(widths) for widths in settings["widths"]]
         nn.ModuleList(rankers).load_state_dict(tensors)
         topics = Topics(**arrays, word_counts=settings["word_counts"])
-        return cls(settings["text_model"], topics, rankers, tuple(settings["calibration"]))
+        return cls(
+            settings["text_model"], topics, rankers, reranker, tuple(settings["calibration"])
+        )

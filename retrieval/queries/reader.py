@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from kg.store import Graph
+from retrieval.encoders.pairs import PairEncoder
 from retrieval.encoders.text import Floats, TextEncoder
 from retrieval.queries.database import Database
 from retrieval.queries.execution import Executor, Outcome
@@ -23,8 +24,10 @@ from retrieval.queries.refusals import (
     is_general,
     why_no_reading,
 )
+from retrieval.queries.reranker import SURE, rerank_features, shortlist
 from retrieval.queries.schema import Schema
 from retrieval.queries.search import ReadingSearch
+from retrieval.queries.sentences import Sentences
 from retrieval.queries.similarity import AttributeVectors
 
 LEAST_PROBABILITY = 0.45
@@ -40,6 +43,7 @@ class Label(NamedTuple):
 
 
 class Proposal(NamedTuple):
+    question: str
     search: ReadingSearch
     readings: list[Reading]
     features: ReadingFeatures | None
@@ -68,9 +72,15 @@ class TableReader:
     """For one version of the graph, and one thread at a time."""
 
     def __init__(
-        self, graph: Graph, facts: pl.DataFrame, text: TextEncoder, model: QueryModel
+        self,
+        graph: Graph,
+        facts: pl.DataFrame,
+        text: TextEncoder,
+        pairs: PairEncoder,
+        model: QueryModel,
     ) -> None:
         self.schema, self.model, database = Schema(facts), model, Database(graph)
+        self._pairs = pairs
         self.executor = Executor(self.schema, database)
         self._linker = NameLinker(self.schema, database, text)
         self._vectors = AttributeVectors(self.schema, text, model.topics)
@@ -90,14 +100,32 @@ class TableReader:
         )
         readings = search.readings()
         features = features_of(search, readings, self.model.topics) if readings else None
-        return Proposal(search, readings, features, labels)
+        return Proposal(question, search, readings, features, labels)
+
+    def probabilities(self, proposal: Proposal) -> Floats:
+        """That of no reading, and then each reading's."""
+        if proposal.features is None:
+            return np.ones(1, np.float32)
+        first, reranker = self.model.probabilities(proposal.features), self.model.reranker
+        if reranker is None or first.max() >= SURE or not (numbers := shortlist(first)):
+            return first
+        second = np.zeros_like(first)
+        features_RF = self.rerank_features(proposal, first)
+        second[[0, *(1 + n for n in numbers)]] = reranker.probabilities(features_RF)
+        return second
+
+    def rerank_features(self, proposal: Proposal, probabilities: Floats) -> Floats:
+        numbers, sentences = (
+            shortlist(probabilities),
+            Sentences(self.schema, proposal.search.syntax),
+        )
+        readings = [proposal.readings[n] for n in numbers]
+        pairs_RE = self._pairs.encode([(sentences.of(x), proposal.question) for x in readings])
+        return rerank_features(readings, probabilities[0], probabilities[1:][numbers], pairs_RE)
 
     def answer(self, proposal: Proposal) -> TableAnswer:
         """Readings that give one answer add their probabilities."""
-        probabilities: Floats = np.ones(1, np.float32)
-        if proposal.features:
-            probabilities = self.model.probabilities(proposal.features)
-        none, *own = probabilities.tolist()
+        none, *own = self.probabilities(proposal).tolist()
         order = sorted(range(len(own)), key=lambda n: -own[n])[:_MOST_RUN]
         groups = defaultdict[frozenset[str], list[_Tried]](list)
         for n in (n for n in order if own[n] >= _WORTH_RUNNING):

@@ -4,7 +4,7 @@ It holds no fact. Those stay in the database.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from kg.quantities import (
 )
 from kg.relations import CLASS_WORDING, is_swapped
 from retrieval.queries.grammar import Degree
+from retrieval.queries.words import AUXILIARIES, PREPOSITIONS, ends_in_s, is_participle
 
 KINDS = ("text", "code", "flag", "number", "money", "year", "date")
 ORDERED_KINDS = frozenset(KINDS[3:])
@@ -68,6 +69,18 @@ class Attribute(NamedTuple):
     key_column: str
     is_class: bool
     is_alias: bool
+    file: str
+    is_verb: bool = False
+    """Its title is a word such as "mentors", which here is surely no plural."""
+
+    @property
+    def predicate(self) -> str | None:
+        """Such as "is supplied by" or "controls". None if the title is a noun."""
+        first, *others = self.phrase.split() or [""]
+        last = [first, *others][-1]
+        if first in AUXILIARIES or (ends_in_s(first) and others[:1] != ["of"]):
+            return self.phrase
+        return f"is {self.phrase}" if last in PREPOSITIONS or is_participle(last) else None
 
     def wants_most(self, degree: Degree) -> bool:
         is_duration = "time" in self.phrase or self.unit.removesuffix("s") in _DURATIONS
@@ -119,9 +132,21 @@ class Schema:
         self._numbers = {hop: n for n, hop in enumerate(self._hops)}
         self._beside: dict[Hop, dict[Hop, float]] = {}
         self._determines = _dependencies(groups, list(self.attributes))
+        self.attributes |= {x.hop: x._replace(is_verb=True) for x in self._verbs()}
 
     def attribute(self, hop: Hop) -> Attribute:
         return self.attributes[hop if hop.forward else hop.inverse]
+
+    def _verbs(self) -> Iterator[Attribute]:
+        """Between things of one kind, "mentors" is a verb if the file's other titles are."""
+        styles = defaultdict[str, list[bool]](list)
+        for each in self.attributes.values():
+            if not ends_in_s(each.phrase):
+                styles[each.file].append(each.predicate is not None)
+        for hop, each in self.attributes.items():
+            is_among_verbs = 2 * sum(styles[each.file]) >= len(styles[each.file]) > 0
+            if ends_in_s(each.phrase) and is_among_verbs and hop.inverse in self.beside(hop):
+                yield each
 
     def beside(self, hop: Hop) -> dict[Hop, float]:
         """Of the concepts that have a fact for `hop`, the share that have one for each other."""
@@ -251,6 +276,7 @@ def _attribute(rows: pl.DataFrame) -> Attribute:
         key_column=first.key_column,
         is_class=first.relation == "isa" or bool(CLASS_WORDING.fullmatch(first.wording)),
         is_alias=identifies or bool(_ALIAS_WORDING.fullmatch(first.wording)),
+        file=first.file,
     )
 
 

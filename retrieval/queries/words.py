@@ -110,8 +110,13 @@ def share_a_stem(first: str, second: str) -> bool:
     return short == long or (len(short) > 2 and long.removeprefix(short) in _DERIVED)
 
 
+def ends_in_s(word: str) -> bool:
+    """As a verb or a plural does."""
+    return word.isalpha() and word.endswith("s") and lemma(word) != word
+
+
 def is_participle(word: str) -> bool:
-    return lemma(word) != word and not word.endswith(("s", "ing", "er", "est"))
+    return lemma(word) != word and not word.endswith(("s", "ing", "er", "est", "ren", "men", "ple"))
 
 
 def opposites(word: str) -> frozenset[str]:
