@@ -6,6 +6,7 @@ from kg.chains import Hop
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.linking import EXACT, Referent
 from retrieval.queries.readings import ALL_SEEN, LIST, ONE_SEEN, WHETHER, Reading
+from retrieval.queries.roles import runs_the_other_way
 from retrieval.queries.schema import Attribute, Schema
 from retrieval.queries.words import NEGATIONS, content_words, lemma, opposites
 
@@ -59,6 +60,7 @@ class Constraints:
             if each.span.start > syntax.main and each.text[0].isupper() and not syntax.has("or")
         ]
         pointer = syntax.pointer
+        self.is_about_a_scene = syntax.names_the_surroundings and len(seen) + len(unknown) > 1
         self._is_about_another = any(
             syntax.has(f"the {label}") if pointer is None else syntax.says(pointer + 1, label)
             for label in map(str.lower, unknown)
@@ -72,7 +74,7 @@ class Constraints:
             and self._has_the_right_subject(reading)
             and self._fits_the_picture(reading)
             and self._keeps_the_negation(reading)
-            and not self._runs_the_other_way(reading)
+            and not runs_the_other_way(self._syntax, self._schema, reading)
             and not any(map(self._is_opposed, reading.hops))
             and not self._is_idle(reading)
         )
@@ -96,6 +98,8 @@ class Constraints:
     def _fits_the_picture(self, reading: Reading) -> bool:
         """A question about a whole picture may choose among its things, or single one out."""
         syntax = self._syntax
+        if self.is_about_a_scene and reading.start == ONE_SEEN:
+            return False
         if syntax.asks_for_a_thing:
             gives_a_value = reading.after or (reading.before and reading.before[-1].forward)
             return not gives_a_value and (reading.start == ALL_SEEN or not syntax.names_the_picture)
@@ -105,27 +109,6 @@ class Constraints:
 
     def _words(self, hop: Hop) -> tuple[str, ...]:
         return content_words(self._schema.attribute(hop).phrase)
-
-    def _runs_the_other_way(self, reading: Reading) -> bool:
-        """ "What does this control?" and "What controls this?" leave no doubt about who acts."""
-        syntax, pointer = self._syntax, self._syntax.pointer
-        if not reading.before or len(words := self._words(hop := reading.before[0])) != 1:
-            return False
-        phrase = self._schema.attribute(hop).phrase
-        span = reading.subjects[0].span or (
-            range(0) if pointer is None else range(pointer, pointer + 1)
-        )
-        is_active = phrase == words[0] and phrase.endswith("s")
-        if not span or not (is_active or phrase.endswith(" by")):
-            return False
-        start = span.start - (syntax.word(span.start - 1) == "the")
-        acts = syntax.word(start - 1) in ("does", "do", "did") and syntax.word(span.stop) == lemma(
-            words[0]
-        )
-        undergoes = syntax.word(start - 2) in ("who", "what") and lemma(
-            syntax.word(start - 1)
-        ) == lemma(words[0])
-        return acts != undergoes and hop.forward != (acts == is_active)
 
     def _has_the_right_subject(self, reading: Reading) -> bool:
         used = [*reading.subjects, *(each.value for each in reading.conditions if each.value)]

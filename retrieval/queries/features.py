@@ -14,26 +14,29 @@ from kg.chains import Hop
 from kg.quantities import Notation, quantity
 from retrieval.encoders.text import Floats
 from retrieval.queries.constraints import answer_fit
-from retrieval.queries.grammar import OPENINGS, Syntax
+from retrieval.queries.grammar import OPENINGS
 from retrieval.queries.linking import EXACT, MATCHES, PARTIAL, UNKNOWN, Referent
 from retrieval.queries.readings import FORMS, LIST, ONE_SEEN, STARTS, WHETHER, Condition, Reading
+from retrieval.queries.roles import (
+    POSSESSIVES,
+    head_voice,
+    is_a_noun,
+    is_owner,
+    is_possessed,
+    preposition_fit,
+    word_voice,
+)
 from retrieval.queries.schema import KINDS, Attribute
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.topics import Topics
 from retrieval.queries.words import (
     AUXILIARIES,
-    DETERMINERS,
-    POINTERS,
-    PREPOSITIONS,
     SHIFTS,
     content_words,
-    ends_in_s,
     is_content,
     is_participle,
     lemma,
 )
-
-_POSSESSIVES = ("'s", "its", "his", "her", "their", "whose")
 
 
 class ReadingFeatures(NamedTuple):
@@ -167,11 +170,11 @@ def _part_features(
     if word is not None and earlier is not None:
         order = 1 if search.depth(reading, word) > search.depth(reading, earlier) else -1
     is_as_written = hop.forward != attribute.is_swapped
-    voice = 0 if position is None else _voice(syntax, position, search.anchor(reading))
+    voice = 0 if position is None else word_voice(syntax, position, search.anchor(reading))
     shares_word = (
         word is not None and search.similarity.pairs_WAF[word, search.vectors.numbers[hop], 0]
     )
-    voice *= _head_voice(attribute, bool(position and _is_a_noun(syntax, position))) * (
+    voice *= head_voice(attribute, bool(position and is_a_noun(syntax, position))) * (
         1 if is_as_written else -1
     )
     gives_answer = part.role == "answer" and reading.form == LIST
@@ -190,7 +193,7 @@ def _part_features(
         order,
         voice,
         voice * shares_word,
-        _preposition_fit(syntax, position, attribute),
+        preposition_fit(syntax, position, attribute),
         attribute.phrase.endswith("s") and attribute.phrase.isalpha(),
         attribute.is_class,
         attribute.is_alias,
@@ -208,26 +211,12 @@ def _part_features(
         _unit_fit(condition, attribute),
         bool(position and syntax.word(position - 1) in ("which", "what", "many")),
         len(parts) == 1,
-        bool(position and _is_possessed(syntax, position)),
-        bool(position and _is_owner(syntax, position)),
+        bool(position and is_possessed(syntax, position)),
+        bool(position and is_owner(syntax, position)),
         not hop.forward and attribute.kind == "text" and hop.inverse in search.schema.beside(hop),
         syntax.opening == "how many" and part.role == "answer" and reading.form != LIST,
         answer_fit(syntax, attribute, hop) * gives_answer,
     ]
-
-
-def _is_possessed(syntax: Syntax, position: int) -> bool:
-    return syntax.word(position - 1) in _POSSESSIVES or syntax.word(position + 1) == "of"
-
-
-def _is_a_noun(syntax: Syntax, position: int) -> bool:
-    is_determined = syntax.word(position - 1) in DETERMINERS - {"this", "these", "those"}
-    return is_determined or syntax.word(position + 1) in ("of", "'s")
-
-
-def _is_owner(syntax: Syntax, position: int) -> bool:
-    before = syntax.word(position - 1 - (syntax.word(position - 1) in DETERMINERS))
-    return syntax.word(position + 1) == "'s" or before == "of"
 
 
 def _value_likeness(search: ReadingSearch, value: Referent | None, hop: Hop) -> float:
@@ -243,52 +232,6 @@ def _unit_fit(condition: Condition | None, attribute: Attribute) -> float:
     if not amount.unit:
         return (attribute.kind in ("year", "date")) == (amount.to("date") is not None)
     return 0 if not attribute.unit else 1 if amount.to(attribute.unit) else -1
-
-
-def _head_voice(attribute: Attribute, is_asked_as_noun: bool) -> float:
-    """1 if the head does or is the title ("supplies", "mentor of"), and else -1 ("supplier")."""
-    words = attribute.phrase.split()
-    content = content_words(attribute.phrase)
-    if not content:
-        return 0
-    if any(map(is_participle, content)):
-        return -1
-    if words[-1] in ("of", "to", "for"):
-        return 1
-    # "Hosts" could be either, so the question decides.
-    is_plural = is_asked_as_noun and len(words) == 1 and not attribute.is_verb
-    return 1 if ends_in_s(content[0]) and not is_plural else -1
-
-
-def _voice(syntax: Syntax, position: int, anchor: int | None) -> float:
-    """1 if the subject does or is what the word says, or -1 if it undergoes or has it."""
-    word, before, after = (syntax.word(position + offset) for offset in (0, -1, 1))
-    if before in _POSSESSIVES:
-        return 1 if before == "whose" else -1
-    if syntax.opening == "whether" and anchor == position - 2 and before in ("the", "a"):
-        return 1
-    if anchor is None:
-        return -0.5
-    clause = syntax.words[max(min(anchor, position) - 2, 0) : position]
-    has_be = not {"is", "are", "was", "were", "be", "been"}.isdisjoint(clause)
-    is_passive = is_participle(word) and (has_be or after == "by")
-    if anchor > position:
-        return 1 if is_passive and after in PREPOSITIONS else -1
-    if before in DETERMINERS - POINTERS:
-        return 1 if has_be else -1
-    return -1 if is_passive else 1
-
-
-def _preposition_fit(syntax: Syntax, position: int | None, attribute: Attribute) -> float:
-    """ "Made of" is not "made in"."""
-    own = attribute.phrase.rpartition(" ")[2]
-    if position is None or own not in PREPOSITIONS:
-        return 0
-    following = [x for x in syntax.words[position + 1 : position + 3] if x in PREPOSITIONS]
-    implied = {"where": ("in", "at", "on", "from"), "when": ("in", "on", "at"), "who": ("by",)}
-    if following:
-        return 1 if own in following else -1
-    return 0.5 if own in implied.get(syntax.opening, ()) or syntax.has(own) else -0.5
 
 
 def _reading_features(search: ReadingSearch, reading: Reading) -> list[float]:
@@ -348,7 +291,7 @@ def _word_features(search: ReadingSearch) -> Floats:
                 before in ("this", "these", "those"),
                 before == "the",
                 before in ("a", "an"),
-                before in _POSSESSIVES,
+                before in POSSESSIVES,
                 before in ("which", "what", "many"),
                 before in ("i", "we", "you", "it", "to") or before in AUXILIARIES,
                 before in ("who", "how"),
@@ -360,8 +303,8 @@ def _word_features(search: ReadingSearch) -> Floats:
                 is_content(after),
                 is_participle(word),
                 word.endswith("ly"),
-                _is_possessed(syntax, n),
-                _is_owner(syntax, n),
+                is_possessed(syntax, n),
+                is_owner(syntax, n),
                 word in SHIFTS,
                 "or" in syntax.words[max(n - 2, 0) : n + 3],
             ]

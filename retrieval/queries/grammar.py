@@ -22,6 +22,7 @@ _POLITE = re.compile(
     r"(tell|give|show|list|name|know|check|find|say|remind|look)\b"
 )
 _PICTURES = frozenset("image picture photo photograph pic scene".split())
+_PLACES = "place room area location".split()
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()
 _BOUNDS = {
     "at least": ">=",
@@ -120,6 +121,13 @@ class Syntax(NamedTuple):
     @property
     def names_the_picture(self) -> bool:
         return self.has(*(f"{word} {noun}" for word in ("this", "the") for noun in _PICTURES))
+
+    @property
+    def names_the_surroundings(self) -> bool:
+        """As "this place" does, and "here" where nothing is pointed at."""
+        if self.pointer is None:
+            return self.has("here")
+        return self.word(self.pointer) == "this" and self.word(self.pointer + 1) in _PLACES
 
     @property
     def asks_for_a_thing(self) -> bool:

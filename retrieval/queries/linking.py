@@ -178,6 +178,7 @@ class NameLinker:
         if not 0 < len(shared) <= _MOST_PARTIAL:
             return None
         nodes = list(filter(self._is_a_name, self._schema.nodes(shared)))
+        nodes = [node for node in nodes if not _is_another_activity(node, words)]
         if is_label:
             nodes = [node for node in nodes if self._could_be_seen(node, text, words[-1])]
         return self._referent(text, PARTIAL, nodes, 0.9) if nodes else None
@@ -245,6 +246,14 @@ def _most_literal(text: str, nodes: list[Entry]) -> list[Entry]:
     same = [node for node in nodes if concept_name(node.text) == concept_name(text)]
     is_cased = any(node.name != node.name.lower() for node in same)
     return [node for node in same if not is_cased or node.text == text] or same or nodes
+
+
+def _is_another_activity(node: Entry, words: Sequence[str]) -> bool:
+    """The "food" of "cooking food" is not that of "keeping food cold"."""
+    first = node.text.partition(" ")[0]
+    return (
+        first.islower() and first.endswith("ing") and lemma(first) != first and first not in words
+    )
 
 
 def _within(span: range, others: dict[range, Referent]) -> bool:

@@ -18,8 +18,7 @@ from retrieval.queries.linking import NameLinker
 from retrieval.queries.model import QueryModel
 from retrieval.queries.readings import ONE_SEEN, Reading
 from retrieval.queries.refusals import (
-    asks_about_trade,
-    is_about_the_picture,
+    is_a_final_refusal,
     is_for_the_tables,
     is_general,
     why_no_reading,
@@ -146,10 +145,7 @@ class TableReader:
             return TableAnswer(outcome, reading, _total(best), share * sureness, is_final)
         if _total(refused) > none:
             reading, outcome, _, _ = refused[0]
-            is_open = is_general(search, reading, topics) or is_about_the_picture(search)
-            return TableAnswer(
-                outcome, reading, 0, 0, not is_open or asks_about_trade(search, topics)
-            )
+            return TableAnswer(outcome, reading, 0, 0, is_a_final_refusal(search, reading, topics))
         outcome = Outcome(reason=why_no_reading(search))
         return TableAnswer(outcome, None, 0, 0, is_for_the_tables(search, topics))
 

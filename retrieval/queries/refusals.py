@@ -21,7 +21,7 @@ def _is_generic(search: ReadingSearch, mention: Referent) -> bool:
     )
     is_bare = before not in DETERMINERS and before not in ("which", "what", "many", "all")
     is_name = syntax.typed[span.start][0].isupper() and span.start > 0
-    return not is_name and (before in ("a", "an") or (is_plural and is_bare))
+    return before in ("a", "an") or (is_plural and is_bare and not is_name)
 
 
 def is_general(search: ReadingSearch, reading: Reading, topics: Topics) -> bool:
@@ -39,11 +39,23 @@ def is_general(search: ReadingSearch, reading: Reading, topics: Topics) -> bool:
     return is_common and any(_is_generic(search, each) for each in mentions)
 
 
-def is_about_the_picture(search: ReadingSearch) -> bool:
+def _is_about_the_picture(search: ReadingSearch) -> bool:
     """Then a thing that the tables lack may be the answer, unless it names one of their own."""
     syntax = search.syntax
     has_a_name = any(each.text[0].isupper() and each.span.start for each in search.mentions)
-    return (syntax.names_the_picture or syntax.asks_for_a_thing) and not has_a_name
+    is_wide = syntax.names_the_picture or syntax.asks_for_a_thing
+    return (is_wide or search.constraints.is_about_a_scene) and not has_a_name
+
+
+def is_a_final_refusal(search: ReadingSearch, reading: Reading, topics: Topics) -> bool:
+    """For a question whose reading finds nothing."""
+    if _asks_about_trade(search, topics):
+        return True
+    if is_general(search, reading, topics) or _is_about_the_picture(search):
+        return False
+    # Among other things, one of the user's is the subject only if the question says so.
+    is_picked_out = search.syntax.pointer is not None or not search.unknown_labels
+    return is_picked_out or bool(reading.mentions) or is_for_the_tables(search, topics)
 
 
 def _things(search: ReadingSearch) -> list[Referent]:
@@ -54,7 +66,7 @@ def _things(search: ReadingSearch) -> list[Referent]:
     return list(search.seen)
 
 
-def asks_about_trade(search: ReadingSearch, topics: Topics) -> bool:
+def _asks_about_trade(search: ReadingSearch, topics: Topics) -> bool:
     return topics.scopes(search.similarity.topics_T)[TRADE] > _LIKELY
 
 
@@ -62,11 +74,11 @@ def is_for_the_tables(search: ReadingSearch, topics: Topics) -> bool:
     """For a question that has no reading."""
     similarity, syntax = search.similarity, search.syntax
     scopes = topics.scopes(similarity.topics_T)
-    if asks_about_trade(search, topics):
+    if _asks_about_trade(search, topics):
         return True
     is_record = scopes[TRADE] + scopes[RECORD] > _LIKELY
     is_vague = syntax.opening == "what" and not similarity.positions
-    if scopes[PICTURE] > _LIKELY or syntax.has("why") or is_vague or is_about_the_picture(search):
+    if scopes[PICTURE] > _LIKELY or syntax.has("why") or is_vague or _is_about_the_picture(search):
         return False
     if not _things(search):
         agreement = (search.vectors.topics_AT @ similarity.topics_T).max()

@@ -57,7 +57,7 @@ class ReadingSearch:
             similarity,
         )
         self.mentions, self.seen, self.unknown_labels = mentions, seen, unknown_labels
-        self._constraints = Constraints(schema, syntax, mentions, seen, unknown_labels)
+        self.constraints = Constraints(schema, syntax, mentions, seen, unknown_labels)
         order = (-similarity.relevance_A).argsort(kind="stable")
         self._ranks = {vectors.hops[n]: rank for rank, n in enumerate(order)}
         self._affinity: list[list[float]] = similarity.affinity_WA.T.tolist()
@@ -65,7 +65,7 @@ class ReadingSearch:
 
     def readings(self) -> list[Reading]:
         found = [
-            x for start in self._starts() for x in self._from(start) if self._constraints.allow(x)
+            x for start in self._starts() for x in self._from(start) if self.constraints.allow(x)
         ]
         shortlist = self._best([x for x in found if len(x.hops) == 1], _RELEVANT - 2)
         return shortlist + self._best(

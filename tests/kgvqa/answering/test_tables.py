@@ -89,6 +89,14 @@ def test_general_knowledge_comes_from_conceptnet_unless_it_is_shut_out(tables):
 
 
 @embedded
+def test_a_scene_is_not_taken_for_a_thing_in_it(tables):
+    with Engine() as engine:
+        for question in ("What is this place used for?", "What can one do here?"):
+            assert engine.ask(question, labels="cup,cat").source != "facts"
+        assert engine.ask("Which is used for driving cars?", labels="cup,hammer").answer != "Hammer"
+
+
+@embedded
 def test_the_service_takes_a_question_alone(tables):
     asked = {"question": "What is a cup used for?", "only_facts": True}
     with serving() as client:
