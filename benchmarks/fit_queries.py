@@ -17,7 +17,7 @@ import torch
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks import catalogue_data
+from benchmarks import catalogue_data, conditional_logit
 from benchmarks.generated_catalogues import NAMES, Generator, filled, read_topics, read_values
 from kgvqa.graph.facts import ingest_facts
 from kgvqa.pretrained import loading
@@ -216,30 +216,19 @@ def rerank_examples(catalogue, reader, proposals):
 
 
 def fit_reranker(examples):
-    """A conditional logit model. Only the entailment model's features are penalised."""
-    pad = torch.nn.utils.rnn.pad_sequence
-    rows = [torch.from_numpy(each.features) for each in examples]
-    means_F, spreads_F = torch.cat(rows).mean(0), torch.cat(rows).std(0)
-    means_F[:PLAIN_FEATURES], spreads_F[:PLAIN_FEATURES] = 0, 1
-    spreads_F[PLAIN_FEATURES:] *= (100 * PAIR_PENALTY) ** 0.5
-    features_BRF = (pad(rows, True) - means_F) / spreads_F
-    is_right = pad([torch.tensor(each.is_right) for each in examples], True)
-    is_real = pad([torch.ones(len(each.is_right), dtype=bool) for each in examples], True)
-    weights_F = torch.zeros(len(means_F), requires_grad=True)
-    optimiser = torch.optim.LBFGS([weights_F], max_iter=100, line_search_fn="strong_wolfe")
-
-    def loss():
-        scores = torch.nn.functional.pad(features_BRF @ weights_F, (1, 0))
-        scores = scores.masked_fill(~is_real, -1e4).log_softmax(1).masked_fill(~is_right, -1e4)
-        value = weights_F[PLAIN_FEATURES:].square().sum() / 100 - scores.logsumexp(1).mean()
-        optimiser.zero_grad()
-        value.backward()
-        return value
-
-    optimiser.step(loss)
-    weights_F = weights_F.detach() / spreads_F
+    """The entailment model's features are standardised, and only they are penalised."""
+    rows = np.concatenate([each.features for each in examples])
+    means_F, spreads_F, penalties_F = rows.mean(0), rows.std(0), np.full(rows.shape[1], 0.01)
+    # Scaled down in place of a larger penalty, which would slow the optimiser.
+    spreads_F *= (PAIR_PENALTY / 0.01) ** 0.5
+    means_F[:PLAIN_FEATURES], spreads_F[:PLAIN_FEATURES], penalties_F[:PLAIN_FEATURES] = 0, 1, 0
+    cases = [
+        (np.pad((each.features - means_F) / spreads_F, [(1, 0), (0, 0)]), each.is_right)
+        for each in examples
+    ]
+    weights_F = conditional_logit.fit(cases, penalties_F) / spreads_F
     weights_F[0] -= weights_F @ means_F
-    return Reranker(PAIR_MODEL, weights_F.numpy())
+    return Reranker(PAIR_MODEL, weights_F)
 
 
 def main():

@@ -2,9 +2,11 @@
 
 import hashlib
 import io
+import math
 import os
 import re
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -12,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 import pi_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from ingest.detections import LONGEST_SIDE
+from ingest.detections import LONGEST_SIDE, Box
 from kg.errors import KgvqaError
 
 Photo = Path | bytes
@@ -20,8 +22,11 @@ Photo = Path | bytes
 pi_heif.register_heif_opener(thumbnails=False)
 # Pillow knows many more, some of which it hands to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000")
-_SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
+PHOTO_SUFFIXES = {
+    suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS
+}
 _QUARTER_TURNS = (5, 6, 7, 8)
+_THUMBNAIL_SIDE = 256
 _PIXELS_PER_STRIP = 2**22
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8"
 _PROGRESSIVE_FRAME = re.compile(rb"\xff\xc2\0[\x0b\x11\x14]\x08....(.)", re.DOTALL)
@@ -49,7 +54,7 @@ def photos_in(folder: Path) -> list[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         found += [Path(parent, name) for name in files if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in _SUFFIXES)
+    return sorted(path for path in found if path.suffix.lower() in PHOTO_SUFFIXES)
 
 
 def _opened(photo: Photo) -> io.BufferedReader | io.BytesIO:
@@ -154,3 +159,19 @@ def pixel_digest(photo: Photo) -> str:
     """The same for a copy with other metadata."""
     image, size = open_photo(photo)
     return hashlib.sha256(repr(size).encode() + image.tobytes()).hexdigest()
+
+
+def thumbnail(image: Image.Image) -> bytes:
+    """A JPEG without metadata, large enough for an embedding model to read again."""
+    scale = min(_THUMBNAIL_SIDE / min(image.size), 1)
+    small = image.resize([max(1, round(side * scale)) for side in image.size])
+    small.info.clear()
+    small.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    return jpeg.getvalue()
+
+
+def crops_of(photo: Photo, boxes: Sequence[Box]) -> list[Image.Image]:
+    """The boxes are in shares of the sides. A small one gets more of the photo's own pixels."""
+    image = open_photo(photo, 3 * LONGEST_SIDE).image
+    corners = ([x * side for x, side in zip(box, image.size * 2, strict=True)] for box in boxes)
+    return [image.crop((int(a), int(b), math.ceil(c), math.ceil(d))) for a, b, c, d in corners]

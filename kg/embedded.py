@@ -5,6 +5,7 @@
     GENERATION/edges.parquet  ConceptNet's edges, and
     GENERATION/facts.parquet  the user's facts: what the database is built from, and rebuilt from
                               when ladybug's file format changes
+    examples.sqlite           the user's example photos
 
 ladybug and Polars are imported where they are used, so that `kgvqa status` needs neither.
 """
@@ -25,6 +26,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
+from kg.embedded_examples import EmbeddedExamples
 from kg.errors import NoGraphError, UnavailableError
 from kg.files import PARTIAL, is_read_only, locked, replace_text, staged
 from kg.info import GraphInfo
@@ -145,6 +147,7 @@ class EmbeddedGraph:
 class EmbeddedStore:
     def __init__(self, folder: Path) -> None:
         self.place = f"the embedded store {folder}"
+        self.examples = EmbeddedExamples(folder / "examples.sqlite")
         self._folder = folder
         self._pointer = folder / "current.json"
         self._writing = folder / "write.lock"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from kg.examples import ExampleStore
 from kg.info import GraphInfo
 from kg.paths import NOTES
 
@@ -65,6 +66,9 @@ class GraphStore(Protocol):
     @property
     def place(self) -> str:
         """Where the graph is kept, for messages. It holds no secret."""
+
+    @property
+    def examples(self) -> ExampleStore: ...
 
     def info(self) -> GraphInfo | None:
         """Describe the graph in use, if there is one, without opening it."""

@@ -21,6 +21,7 @@ else:
     _OF_MODELS = (
         *("Batch", "DatasetQuestion", "Shapes", "compare", "evaluate", "explain", "questions"),
         *("remove_dataset", "remove_run", "train"),
+        *("ingest_examples", "list_examples", "remove_examples"),
     )
 
     # The command imports this package too, and `--help` must not wait for NumPy.

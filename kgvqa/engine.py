@@ -12,13 +12,16 @@ from kg.errors import GraphReplacedError, KgvqaError
 from kg.info import GraphInfo
 from kgvqa.answering.answer import Answer
 from kgvqa.answering.graph_answerer import GraphAnswerer
+from kgvqa.answering.name_answerer import NameAnswerer
 from kgvqa.answering.pipeline import Answerer, answer
 from kgvqa.context.builder import ContextBuilder
+from kgvqa.context.focus import focus_of
 from kgvqa.context.samples import Sample
 from kgvqa.errors import as_kgvqa_error
 from kgvqa.pretrained import loading, model_names
 from kgvqa.requests import MAX_PATHS, Request, checked, require_pictures
 from kgvqa.vision import extraction
+from kgvqa.vision.boxes import shares_within
 from kgvqa.vision.pipeline import ImagePipeline, requested_pictures
 from kgvqa.workspace.layout import Workspace
 from kgvqa.workspace.runs import model_folders
@@ -147,17 +150,23 @@ class Engine:
         image: Image | None = None,
         k: int = 5,
         only_facts: bool = False,
+        box: Sequence[float] | None = None,
     ) -> Answer:
         """The answer, with at most `k` paths that support it. It needs no picture."""
         request = {"question": question, "labels": labels, "image": image, "only_facts": only_facts}
-        return next(self.ask_batch([checked(request)], k=k))
+        return next(self.ask_batch([checked(request | {"box": box})], k=k))
 
     def ask_batch(self, requests: Requests, *, k: int = 5) -> Iterator[Answer]:
         """One answer for each request, in order."""
         for part in chunks(_checked_all(requests, k), _QUESTIONS_AT_ONCE):
-            if self._needs_graph:
+            if self._needs_graph and not self._store.examples.version():
                 self._require_graph()
-            samples = list(map(_sample, part, requested_pictures(part), strict=True))
+            # In small parts, so that a photo is recognised while its patches are still at hand.
+            samples = [
+                _sample(request, picture, self.images)
+                for few in chunks(part, extraction.RECENT_PHOTOS)
+                for request, picture in zip(few, requested_pictures(few), strict=True)
+            ]
             yield from self.ask_samples(samples, [each.k or k for each in part])
 
     def ask_samples(self, samples: Sequence[Sample], citations: Sequence[int]) -> list[Answer]:
@@ -172,24 +181,25 @@ class Engine:
             elif any(sample.only_facts for sample in samples):
                 raise KgvqaError("You have no facts to answer from. Run `kgvqa ingest facts FILE`.")
             with as_kgvqa_error():
-                return answer(answerers, samples, citations)
+                return answer([NameAnswerer(), *answerers], samples, citations)
 
+        if all(each.focus and each.focus.identifies for each in samples):
+            return answer([NameAnswerer()], samples, citations)
         if self._needs_graph or ((info := self.health()) and info.files):
             return self._on_newest(answers)
         with self._lock:
             return answers(None)
 
     def look(self, image: Image) -> Detections:
-        """A photo's size, its objects with their boxes, and its tags."""
-        [picture] = self.images.tagged([image if isinstance(image, bytes) else Path(image)])
-        return picture.detections
+        """A photo's size, its objects and your own things with their boxes, and its tags."""
+        return self.images.seen([image if isinstance(image, bytes) else Path(image)])[0]
 
     def unreadable(self, requests: Requests) -> dict[int, str]:
         """Look at the photos of a batch ahead of it, and say by position which cannot be read."""
         photos = {
             n: r.image for n, r in enumerate(_checked_all(requests, 1)) if r.image is not None
         }
-        if photos and self._needs_graph:
+        if photos and self._needs_graph and not self._store.examples.version():
             self._require_graph()
         seen = zip(photos, extraction.extract(list(photos.values())) if photos else (), strict=True)
         return {number: str(each) for number, each in seen if isinstance(each, PhotoError)}
@@ -212,7 +222,7 @@ class Engine:
         require_pictures(asked := _checked_all(requests, k))
         if photos := [request.image for request in asked if request.image is not None]:
             self._require_graph()
-        seen = (picture.detections.confident_labels() for picture in self.images.tagged(photos))
+        seen = (each.confident_labels() for each in self.images.seen(photos))
         return [
             Query(
                 each.question,
@@ -301,7 +311,11 @@ def _loaded(
     return run, InputSpec.of(run)
 
 
-def _sample(request: Request, picture: Picture) -> Sample:
+def _sample(request: Request, picture: Picture, images: ImagePipeline) -> Sample:
+    focus = None
+    if request.image is not None:
+        box = request.box and shares_within(request.box, picture.detections)
+        focus = focus_of(request.question, request.image, box, images)
     key = request.image or tuple(request.labels or ())
     return Sample(
         request.question,
@@ -310,6 +324,7 @@ def _sample(request: Request, picture: Picture) -> Sample:
         request.image,
         has_picture=request.has_picture,
         only_facts=request.only_facts,
+        focus=focus,
     )
 
 

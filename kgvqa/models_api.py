@@ -1,4 +1,4 @@
-"""Training and scoring for Python programs. These names of `kgvqa` load torch."""
+"""Training, scoring and example photos for Python programs. These names of `kgvqa` load torch."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ from kgvqa.explanation.question_page import explain_question
 from kgvqa.maintenance import removal
 from kgvqa.training import runner
 from kgvqa.training.plans import Plan
+from kgvqa.vision import examples
 from kgvqa.workspace.layout import Workspace
 from supervqa.config import Execution, Shapes
 from supervqa.data.batch import Batch
@@ -25,8 +26,11 @@ __all__ = [
     "compare",
     "evaluate",
     "explain",
+    "ingest_examples",
+    "list_examples",
     "questions",
     "remove_dataset",
+    "remove_examples",
     "remove_run",
     "train",
 ]
@@ -132,6 +136,23 @@ def remove_run(run: str | Path, *, workspace: Workspace | None = None) -> dict[s
 def remove_dataset(name: str, *, workspace: Workspace | None = None) -> dict[str, Any]:
     """As `kgvqa remove dataset`, and returns its JSON."""
     return removal.remove_dataset(workspace or Workspace.from_environment(), name)
+
+
+def ingest_examples(folder: str | Path, *, workspace: Workspace | None = None) -> dict[str, Any]:
+    """As `kgvqa ingest examples`, and returns its JSON."""
+    store = (workspace or Workspace.from_environment()).graph_store
+    return examples.ingest_folder(store, Path(folder).expanduser())
+
+
+def list_examples(*, workspace: Workspace | None = None) -> dict[str, Any]:
+    """As `kgvqa examples list`, and returns its JSON."""
+    return examples.list_examples((workspace or Workspace.from_environment()).graph_store)
+
+
+def remove_examples(name: str | Path, *, workspace: Workspace | None = None) -> dict[str, Any]:
+    """As `kgvqa examples remove`, and returns its JSON."""
+    store = (workspace or Workspace.from_environment()).graph_store
+    return examples.remove_examples(store, str(name))
 
 
 def _text(value: object) -> str | None:

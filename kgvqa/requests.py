@@ -1,6 +1,6 @@
 """Questions as users bring them, with a photo or with labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    FiniteFloat,
     StrictBytes,
     StringConstraints,
     ValidationError,
@@ -32,6 +33,13 @@ def _listed(labels: object) -> object:
     return labels
 
 
+def _corners(box: object) -> object:
+    corners = box.strip("[]() ").replace(",", " ").split() if isinstance(box, str) else box
+    if isinstance(corners, Sized) and len(corners) != 4:
+        raise ValueError("give four numbers, x1,y1,x2,y2, in pixels of the upright photo")
+    return corners
+
+
 QuestionText = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_QUESTION_CHARACTERS)
 ]
@@ -39,6 +47,9 @@ Labels = Annotated[
     Sequence[Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS)]],
     Field(max_length=MAX_LABELS),
     BeforeValidator(_listed),
+]
+Corners = Annotated[
+    tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat], BeforeValidator(_corners)
 ]
 PathCount = Annotated[int, Field(ge=1, le=MAX_PATHS)]
 
@@ -57,6 +68,8 @@ class Request(BaseModel):
     id: Any = None
     only_facts: bool = False
     """Whether only the user's tables may answer."""
+    box: Corners | None = None
+    """Around the thing that is meant: x1, y1, x2 and y2 in pixels of the upright photo."""
 
     @property
     def has_picture(self) -> bool:
@@ -66,6 +79,8 @@ class Request(BaseModel):
     def _has_one_picture(self) -> Self:
         if self.labels is not None and self.image is not None:
             raise ValueError("give either labels or an image")
+        if self.box and self.image is None:
+            raise ValueError("a box is part of a photo, so give an image with it")
         return self
 
     def reply(self, result: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import spacy
 from spacy.lang.en.stop_words import STOP_WORDS
-from spacy.lookups import load_lookups
 
 from kg.paths import concept_name, spoken
+from retrieval.lemmas import lemma
 from retrieval.ranking import FRAMING_WORDS
 
 MAX_PHRASE_WORDS = 4
@@ -48,7 +48,6 @@ class EntityLinker:
     def __init__(self, known: Callable[[Collection[str]], set[str]]) -> None:
         self._known = known
         self._language = spacy.blank("en")
-        self._lemmas = load_lookups("en", ["lemma_lookup"]).get_table("lemma_lookup")
 
     def link_questions(self, questions: Sequence[str], verbatim: bool = False) -> list[list[str]]:
         """Each question's words, lemmas, phrases and joined compounds, in order of appearance.
@@ -114,7 +113,7 @@ class EntityLinker:
             if surface == "'s" and words:
                 words[-1] = Word(words[-1].surface + surface, words[-1].surface)
             elif any(map(str.isalnum, surface)):
-                words.append(Word(surface, self._lemmas.get(surface, surface).lower()))
+                words.append(Word(surface, lemma(surface)))
             elif surface != "-" and not token.is_space:
                 yield words
                 words = []

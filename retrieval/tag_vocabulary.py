@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from kg.paths import spoken
+from kg.relations import CLASS_WORDING
 from kg.search import edge_counts
 from kg.store import Graph
 from retrieval.encoders.text import Floats, TextEncoder
@@ -90,6 +91,15 @@ def own_things(facts: pl.DataFrame) -> list[str]:
     tails = facts.filter(pl.col("relation").is_in(_THINGS_AS_TAILS))["tail"]
     counts = pl.concat([facts["head"], tails]).rename("name").value_counts()
     return counts.sort("count", "name", descending=[True, False])["name"].to_list()
+
+
+def own_classes(facts: pl.DataFrame) -> dict[str, str]:
+    """What each of the user's things is a kind of, where the facts say."""
+    is_class = (pl.col("relation") == "isa") | pl.col("wording").str.contains(
+        f"^({CLASS_WORDING.pattern})$"
+    )
+    rows = facts.filter(is_class).sort("head", "tail").unique("head", keep="first")
+    return {head: spoken(tail) for head, tail in rows.select("head", "tail").iter_rows()}
 
 
 def _is_headword(name: str, names: dict[str, float], linker: EntityLinker) -> bool:

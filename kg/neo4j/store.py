@@ -11,6 +11,7 @@ from kg.errors import GraphReplacedError, NoGraphError
 from kg.info import GraphInfo
 from kg.neo4j import state
 from kg.neo4j.connection import Connection
+from kg.neo4j.examples import Neo4jExamples
 from kg.neo4j.server import Neo4jServer
 from kg.paths import NOTES
 from kg.progress import Progress, unwatched
@@ -107,6 +108,7 @@ class Neo4jStore:
     def __init__(self, server: Neo4jServer) -> None:
         self._connection = Connection(server)
         self.place = server.place
+        self.examples = Neo4jExamples(self._connection)
 
     def info(self) -> GraphInfo | None:
         return self._connection.read(state.current).info

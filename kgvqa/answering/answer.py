@@ -37,9 +37,12 @@ class Subject(NamedTuple):
 
     name: str
     box: Box | None = None
+    example: str | None = None
+    """The example photo that it is most like, if it is known by those."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "box": self.box and list(self.box)}
+        cited = {"example": self.example} if self.example else {}
+        return {"name": self.name, "box": self.box and list(self.box), **cited}
 
 
 class TableQuery(NamedTuple):

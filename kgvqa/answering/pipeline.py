@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from kg.paths import GraphPath, spoken
 from kgvqa.answering.answer import Answer, Gates, Guess, Step, Subject, TableQuery
 from kgvqa.context.samples import Context, Sample
+from kgvqa.vision.things import Thing, as_object
 from retrieval.evidence import PATH_FEATURES
 
 RUNNERS_UP = 4
@@ -30,6 +31,8 @@ class Prediction(NamedTuple):
     """Why there is no guess, should there be none."""
     is_final: bool = False
     """No later answerer may be asked."""
+    knows_the_doubt: bool = False
+    """The confidences already allow for the doubt about a photo's subject."""
 
 
 class Answerer(Protocol):
@@ -57,7 +60,8 @@ def answer(
         contexts = answerer.propose(answerer.find_subjects([samples[n] for n in asked]))
         predictions = list(map(calibrate, contexts, answerer.score(contexts), strict=True))
         for n, context, prediction in zip(asked, contexts, predictions, strict=True):
-            if prediction.guesses or n not in answers:
+            has_said_nothing = n not in answers or not (answers[n].answer or answers[n].reason)
+            if prediction.guesses or prediction.is_final or has_said_nothing:
                 answers[n] = cite(context, prediction, citations[n])
         unsettled = [n for n, each in zip(asked, predictions, strict=True) if not each.is_final]
     return [answers[n] for n in range(len(samples))]
@@ -65,7 +69,14 @@ def answer(
 
 def calibrate(context: Context, prediction: Prediction) -> Prediction:
     """A guess that nothing speaks for has no confidence, and is withheld."""
-    guesses = prediction.guesses
+    guesses, focus = prediction.guesses, context.sample.focus
+    if focus and not prediction.knows_the_doubt:
+        if focus.missing:
+            return Prediction(
+                [], reason=f'I do not see "{focus.missing}" in the photo.', is_final=True
+            )
+        sureness = focus.sureness * (focus.subject.kind_score if focus.subject else 1)
+        prediction = prediction._replace(guesses=[Guess(x, p * sureness) for x, p in guesses])
     if guesses and not context.has_nothing and _is_grounded(context, guesses[0]):
         return prediction
     return prediction._replace(guesses=(), support=())
@@ -99,13 +110,22 @@ def cite(context: Context, prediction: Prediction, most_paths: int) -> Answer:
         traversal=prediction.traversal,
         answers=list(prediction.values) or [guess.answer for guess in guesses[:1]],
         source=source if guesses else None,
-        subject=prediction.subject or (_subject(context, paths[0]) if paths else None),
+        subject=prediction.subject or _subject(context, paths),
         reason=None if guesses else prediction.reason,
         query=prediction.query,
     )
 
 
-def _subject(context: Context, path: GraphPath) -> Subject:
-    entity = path.concepts[-1]
+def subject_of(thing: Thing, sample: Sample) -> Subject:
+    box = as_object(thing, sample.picture.detections).box
+    return Subject(thing.name, box, thing.recognised and thing.recognised.example)
+
+
+def _subject(context: Context, paths: Sequence[GraphPath]) -> Subject | None:
+    if (focus := context.sample.focus) and focus.subject and focus.subject.name:
+        return subject_of(focus.subject, context.sample)
+    if not paths:
+        return None
+    entity = paths[0].concepts[-1]
     boxes = (each.box for each in context.objects if entity in each.concepts and each.box)
     return Subject(spoken(entity), next(boxes, None))

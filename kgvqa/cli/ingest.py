@@ -16,7 +16,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 @click.group()
 def ingest() -> None:
-    """Load ConceptNet, your own facts, or a data set."""
+    """Load ConceptNet, your own facts and example photos, or a data set."""
 
 
 @ingest.command()
@@ -45,11 +45,26 @@ def ingest_facts(
     """Add your own facts to the graph, in place of that file's earlier ones.
 
     FILE is CSV, TSV, JSON or xlsx. It has a row for each thing and a column for each attribute,
-    or the columns head, relation and tail.
+    or the columns head, relation and tail. A column of paths to photos gives examples.
     """
     from kgvqa.graph import facts
 
-    output.show(facts.ingest_facts(workspace, file, name, key), views.loaded_facts)
+    output.show(
+        facts.ingest_facts(workspace, file, name, key, opens_photos=True), views.loaded_facts
+    )
+
+
+@ingest.command("examples")
+@click.argument("folder", type=FOLDER)
+@workspace_command
+def ingest_examples(workspace: Workspace, output: Output, folder: Path) -> None:
+    """Add photos by which your own things are recognised.
+
+    FOLDER has a subfolder of photos for each thing, or one photo named after it.
+    """
+    from kgvqa.vision import examples
+
+    output.show(examples.ingest_folder(workspace.graph_store, folder), views.loaded_examples)
 
 
 @ingest.command()
@@ -112,3 +127,27 @@ def remove(workspace: Workspace, output: Output, file: str) -> None:
     from kgvqa.graph import facts
 
     output.show(facts.remove_facts(workspace, file), views.removed_facts)
+
+
+@click.group("examples")
+def own_examples() -> None:
+    """List or remove the example photos of your things."""
+
+
+@own_examples.command("list")
+@workspace_command
+def list_examples(workspace: Workspace, output: Output) -> None:
+    """List the things, with their photos."""
+    from kgvqa.vision import examples
+
+    output.show(examples.list_examples(workspace.graph_store), views.examples)
+
+
+@own_examples.command("remove")
+@click.argument("name")
+@workspace_command
+def remove_examples(workspace: Workspace, output: Output, name: str) -> None:
+    """Remove examples. NAME is a thing, a photo as it is listed, or a folder that was ingested."""
+    from kgvqa.vision import examples
+
+    output.show(examples.remove_examples(workspace.graph_store, name), views.removed_examples)

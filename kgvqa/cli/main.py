@@ -58,6 +58,7 @@ def prune(workspace: Workspace, output: Output, days: int, dry_run: bool) -> Non
 for command in (
     ingest.ingest,
     ingest.own_facts,
+    ingest.own_examples,
     questions.paths,
     questions.ask,
     questions.explain,

@@ -138,6 +138,7 @@ def paths(
 @model_option
 @citations_option
 @click.option("--only-facts", is_flag=True, help="Answer from your own tables, or not at all.")
+@click.option("--box", metavar="X1,Y1,X2,Y2", help="Around the thing that is meant, in pixels.")
 @workspace_command
 @takes_requests
 def ask(
@@ -148,15 +149,23 @@ def ask(
     run: str | None,
     model: str | None,
     only_facts: bool,
+    box: str | None,
 ) -> None:
     """Answer a question about a picture, or about a thing that it names, and cite the facts.
 
     --image may also be a folder of photos. A trained --run answers better.
     """
     from kgvqa.engine import Engine
+    from kgvqa.requests import checked
 
-    for request in requests if isinstance(requests, list) else [requests]:
-        request.only_facts |= only_facts
+    def with_options(each: Request) -> Request:
+        return checked(
+            dict(each) | {"only_facts": each.only_facts or only_facts, "box": each.box or box}, "--"
+        )
+
+    requests = (
+        list(map(with_options, requests)) if isinstance(requests, list) else with_options(requests)
+    )
     with Engine(workspace, run=run, model=model, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
         _show_each(requests, engine, answers, output, views.answer)

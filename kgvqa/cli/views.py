@@ -13,6 +13,8 @@ from rich.tree import Tree
 from kg.paths import spoken
 from kgvqa.cli.output import Result
 
+_MOST_LINES = 20
+
 
 def grid(*rows: tuple[str, object], numbers: bool = False) -> Table:
     values = Column(justify="right" if numbers else "left", overflow="fold")
@@ -50,7 +52,35 @@ def loaded_facts(result: Result) -> Group:
         f'"{each["column"]}". --key chooses another.'
         for each in result["keys"]
     )
-    return Group(line, *keys, counts, *_skipped(result), *differing)
+    photos = [loaded_examples(result["examples"])] if "examples" in result else []
+    return Group(line, *keys, counts, *_skipped(result), *differing, *photos)
+
+
+def loaded_examples(result: Result) -> Group:
+    lines = [
+        "{photos:,} example photos of {things:,} things, {added:,} of them new".format(**result)
+    ]
+    lines[0] += f", in place of {result['removed']:,}" * bool(result["removed"])
+    lines += (f"Skipped: {each}" for each in result["skipped"][:_MOST_LINES])
+    if confused := result["confused"]:
+        lines.append("Easily confused, so add photos that show how they differ:")
+        lines += (f"  {' and '.join(each['things'])}" for each in confused[:_MOST_LINES])
+    if names := result["without_facts"]:
+        more = f" and {len(names) - _MOST_LINES:,} more" * (len(names) > _MOST_LINES)
+        lines.append(f"Your facts do not name {', '.join(names[:_MOST_LINES])}{more}.")
+    return Group(*lines)
+
+
+def examples(result: Result) -> Table | str:
+    rows = [(each["name"], "\n".join(each["photos"])) for each in result["things"]]
+    return grid(*rows) if rows else "There are no examples. Run `kgvqa ingest examples FOLDER`."
+
+
+def removed_examples(result: Result) -> str:
+    return (
+        f"Removed {result['removed']:,} photos of {', '.join(result['things'][:_MOST_LINES])}"
+        + (" and others." if len(result["things"]) > _MOST_LINES else ".")
+    )
 
 
 def _skipped(result: Result) -> Iterator[str]:
@@ -153,12 +183,15 @@ def answer(result: Result) -> Group:
         (
             "Because",
             "\n".join([*facts, *_steps(result)])
-            or "The model learnt it; no fact of the graph says so.",
+            or "A model saw or recalled it; no fact of the graph says so.",
         ),
-        ("Read as", result["query"]["text"])
-        if result["query"]
-        else ("Or", ", ".join(others) or "nothing else"),
     ]
+    if (subject := result["subject"]) and subject["box"] and subject["name"] != result["answer"]:
+        rows.append(("About", "{} at {:g},{:g},{:g},{:g}".format(subject["name"], *subject["box"])))
+    if result["query"]:
+        rows.append(("Read as", result["query"]["text"]))
+    if result["runners_up"] or not result["query"]:
+        rows.append(("Or", ", ".join(others) or "nothing else"))
     return Group(grid(*rows))
 
 
@@ -205,6 +238,10 @@ def status(result: Result) -> Table:
             else "none; run `kgvqa ingest conceptnet`",
         ),
         ("Own facts", "\n".join(f"{name}: {n:,}" for name, n in files.items()) or "none"),
+        (
+            "Examples",
+            f"of {result['example_things']:,} things" if result["example_things"] else "none",
+        ),
         ("Data sets", "\n".join(map(_dataset_line, result["datasets"])) or "none"),
         ("Runs", "\n".join(runs) or "none"),
         ("Disk", "\n".join(sizes) or "nothing"),

@@ -3,18 +3,21 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import add
 from typing import TYPE_CHECKING
 
 from ingest.detections import DetectedObject, Detections, Picture
 from kg.paths import spoken
 from kgvqa.context.samples import Context, Sample, Seen, Subjects, distinct_pictures, with_pictures
+from kgvqa.context.senses import in_the_detected_sense
 from kgvqa.context.subjects import link_subjects
 from kgvqa.vision.tagger import Tagger
+from kgvqa.vision.things import as_detections, as_object
 from retrieval.cache import Cache
 from retrieval.encoders.text import TextEncoder
 from retrieval.evidence import Findings, evidence_for
 from retrieval.ranking import FRAMING_WORDS
-from retrieval.retriever import Query, Retrieved, Retriever
+from retrieval.retriever import ImageEntities, Query, Retrieved, Retriever
 from supervqa.config import ALL_PATHS
 
 if TYPE_CHECKING:
@@ -53,10 +56,11 @@ class ContextBuilder:
         linked, concepts = link_subjects(seen, labels, self._linker)
         subjects = dict(zip(adapted, linked, strict=True))
         objects = {
-            key: [Seen(o.label, o.score, o.box, concepts[o.label]) for o in x.detections.objects]
+            key: [Seen.of(o, concepts[o.label]) for o in x.detections.objects]
             for key, x in whole.items()
         }
-        return [Context(x, objects[x.picture_id], subjects[x.picture_id]) for x in samples]
+        contexts = [Context(x, objects[x.picture_id], subjects[x.picture_id]) for x in samples]
+        return [self._focused(each) for each in contexts]
 
     def propose(self, contexts: Sequence[Context], most_paths: int = ALL_PATHS) -> list[Context]:
         """The candidate answers are the subjects, and the concepts on the paths that reach them."""
@@ -64,6 +68,10 @@ class ContextBuilder:
         found = self._retrieve(
             [Query(q, (), TOP_PATHS, each.entities, self.own_facts) for q, each in asked]
         )
+        found = [
+            in_the_detected_sense(x, c.sample.focus, self.text)
+            for c, x in zip(contexts, found, strict=True)
+        ]
         found = [each._replace(paths=each.paths[: min(most_paths, ALL_PATHS)]) for each in found]
         findings = [self._findings(*pair, each) for pair, each in zip(asked, found, strict=True)]
         return [
@@ -82,6 +90,32 @@ class ContextBuilder:
         """What `kgvqa paths` finds: those to the confident labels."""
         return self._retrieve(
             [Query(x.question, x.picture.detections.confident_labels(), count) for x in samples]
+        )
+
+    def _focused(self, context: Context) -> Context:
+        """The user's own things join what is seen. Where there is a subject, only it has paths."""
+        focus, photo = context.sample.focus, context.sample.picture.detections
+        if focus is None or context.subjects is None:
+            return context
+        own = [each for each in focus.things if each.recognised]
+        if not (chosen := [focus.subject] if focus.subject else own):
+            return context
+        # Doubt about the subject lowers the answer's confidence, and not its facts' rank.
+        named = [
+            x._replace(name=x.name if self.own_facts else x.kind, score=1) for x in chosen if x.name
+        ]
+        [linked], concepts = link_subjects(
+            [as_detections(named, photo)], (x.kind for x in own), self._linker
+        )
+        entities, seen, captions = context.subjects
+        if not focus.subject:
+            linked = linked._replace(
+                entities=ImageEntities(*map(add, linked.entities, entities, strict=True))
+            )
+        added = [Seen.of(as_object(each, photo), concepts[each.kind]) for each in own]
+        return context._replace(
+            objects=[*context.objects, *added],
+            subjects=Subjects(linked.entities, linked.seen | seen, captions),
         )
 
     def _of_named_things(self, sample: Sample) -> Sample:

@@ -1,15 +1,16 @@
 """A question about a picture, and what the pipeline's stages find out about it."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from ingest.detections import Box, Picture
+from ingest.detections import Box, DetectedObject, Picture
 from ingest.photos import Photo
 from kgvqa.scenes.graphs import Scene
 from retrieval.evidence import Appearance, Evidence, Findings
 from retrieval.retriever import ImageEntities, Retrieved
 
 if TYPE_CHECKING:
+    from kgvqa.context.focus import Focus
     from retrieval.queries.reader import Proposal
 
 
@@ -24,6 +25,8 @@ class Sample(NamedTuple):
     has_picture: bool = True
     only_facts: bool = False
     """Only the user's tables may answer it."""
+    focus: Focus | None = None
+    """For a question about a photo."""
 
 
 class Seen(NamedTuple):
@@ -32,6 +35,10 @@ class Seen(NamedTuple):
     box: Box | None
     """x1, y1, x2 and y2 in pixels of the upright photo. A tag has none."""
     concepts: list[str]
+
+    @classmethod
+    def of(cls, found: DetectedObject, concepts: list[str]) -> Self:
+        return cls(found.label, found.score, found.box, concepts)
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {"box": self.box and list(self.box)}

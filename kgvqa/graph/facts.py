@@ -7,11 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from ingest.example_photos import photos_of_table
 from ingest.facts import read_facts
 from kg.errors import KgvqaError
 from kg.own_facts import SCHEMA
 from kg.paths import Edge, printable
 from kgvqa.console import progress, say
+from kgvqa.vision import examples
 from kgvqa.workspace.layout import Workspace
 
 Report = dict[str, Any]
@@ -22,9 +24,17 @@ _FACT = [*_ATTRIBUTE, "tail"]
 
 
 def ingest_facts(
-    workspace: Workspace, file: Path, name: str | None = None, key: str | None = None
+    workspace: Workspace,
+    file: Path,
+    name: str | None = None,
+    key: str | None = None,
+    *,
+    opens_photos: bool = False,
 ) -> Report:
-    """The table takes the place of the one called `name`, or else of this file's earlier facts."""
+    """The table takes the place of the one called `name`, or else of this file's earlier facts.
+
+    With `opens_photos`, the paths in it are examples. That is never for a table from a stranger.
+    """
     if name is not None and not 0 < len(name := printable(name)) <= _MAX_NAME_CHARACTERS:
         raise KgvqaError(f"--name must have from 1 to {_MAX_NAME_CHARACTERS} characters.")
     facts, path, store = read_facts(file, key), file.resolve(), workspace.graph_store
@@ -41,6 +51,10 @@ def ingest_facts(
         return pl.concat([others, new.select(SCHEMA.names())])
 
     store.change_own_facts(with_the_file, progress)
+    if opens_photos and (photos := photos_of_table(facts.table, path)):
+        report["examples"] = examples.add_photos(store, photos, report["file"], replaces=True)
+    elif opens_photos:
+        examples.remove_source(store, report["file"])
     if not (name or report["replaced"]) and report["file"] != _text(path.name):
         say(f"Another {path.name} was loaded first, so this one is {report['file']}.")
     wordings = (
@@ -79,6 +93,7 @@ def remove_facts(workspace: Workspace, file: str) -> Report:
         return stored.filter(pl.col("file") != name)
 
     workspace.graph_store.change_own_facts(without_the_file, progress)
+    examples.remove_source(workspace.graph_store, report["file"])
     return report
 
 

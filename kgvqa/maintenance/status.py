@@ -16,6 +16,7 @@ def describe(workspace: Workspace) -> dict[str, Any]:
         "cache": str(user_cache()),
         "store": store.place,
         "graph": asdict(graph) if graph else None,
+        "example_things": len(store.examples.things()),
         "datasets": listings.datasets(workspace),
         "runs": listings.accuracies(workspace),
         "disk": disk.usage(workspace),

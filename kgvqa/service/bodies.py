@@ -46,6 +46,7 @@ class QuestionBody(BaseModel):
 
 
 _IMAGE = {"type": "string", "format": "binary"}
+_BOX = {"type": "string", "description": "For /ask: x1,y1,x2,y2 around the thing that is meant."}
 _ONE = TypeAdapter(QuestionBody)
 _BATCH = TypeAdapter(
     Annotated[list[QuestionBody], Field(max_length=MAX_BATCH_QUESTIONS, fail_fast=True)]
@@ -59,7 +60,7 @@ def openapi() -> dict[str, Any]:
     fields = {name: one["properties"][name] for name in ("question", "k", "only_facts")}
     form = {
         "type": "object",
-        "properties": fields | {"image": _IMAGE},
+        "properties": fields | {"image": _IMAGE, "box": _BOX},
         "required": ["question", "image"],
     }
     content = {"application/json": {"schema": {"oneOf": [one, batch]}}, _FORMS[0]: {"schema": form}}
@@ -133,7 +134,7 @@ def _require_room(batch: Sequence[Request]) -> None:
 async def _from_form(request: fastapi.Request, k: int) -> Request:
     async with request.form(max_files=1, max_fields=_MAX_FORM_FIELDS) as form:
         if "question" not in form or form.keys() - Request.model_fields.keys():
-            raise KgvqaError(f"A form has question, labels or image, and k. {_LAYOUT}")
+            raise KgvqaError(f"A form has question, labels or image, box and k. {_LAYOUT}")
         # A browser sends the fields that were left empty, too.
         fields: dict[str, Any] = {name: value for name, value in form.multi_items() if value != ""}
         for name, value in fields.items():

@@ -3,17 +3,30 @@
 B pictures, R regions, P patches, V the width of the space.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from PIL.Image import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from ingest.detections import Detections, Picture
-from ingest.photos import Pixels
+from ingest.detections import Detections
 from kg.errors import UnavailableError
 from kgvqa.pretrained.loading import load_model, require_words
+
+
+class Embedded(NamedTuple):
+    """Unit vectors."""
+
+    pooled_RV: NDArray[np.float16]
+    """Of the whole picture, and then of each box."""
+    appearance_3V: NDArray[np.float16]
+    """The whole picture: pooled, and the mean of its patches in a middle layer and in the last."""
+    patches_PV: NDArray[np.float16]
 
 
 class ImageEmbedder:
@@ -22,18 +35,27 @@ class ImageEmbedder:
         self._model = model.eval()
 
     @torch.inference_mode()
-    def describe(self, photos: Sequence[Pixels], seen: Sequence[Detections]) -> list[Picture]:
+    def embed(self, images: Sequence[Image], seen: Sequence[Detections]) -> list[Embedded]:
         """One pass over each picture. The model's own pooling then reads it once for each box."""
         model = self._model
-        pixels = self._processor([photo.image for photo in photos], return_tensors="pt")
-        embedded_BPV = model.embeddings(pixels["pixel_values"].to(model.device, model.dtype))
-        patches_BPV = model.post_layernorm(model.encoder(embedded_BPV).last_hidden_state)
-        return [
-            Picture(detections=each, features=self._pooled(patches_PV, each))
-            for patches_PV, each in zip(patches_BPV, seen, strict=True)
-        ]
+        pixels = self._processor(list(images), return_tensors="pt")
+        states_BPV = model.embeddings(pixels["pixel_values"].to(model.device, model.dtype))
+        for number, layer in enumerate(model.encoder.layers, 1):
+            states_BPV = layer(states_BPV, None)
+            # Textures and print are still there, which the last layers give up for meaning.
+            if number == math.ceil(0.75 * len(model.encoder.layers)):
+                middle_BV = F.layer_norm(states_BPV.float(), states_BPV.shape[-1:]).mean(1)
+        found = []
+        for patches_PV, middle_V, each in zip(
+            model.post_layernorm(states_BPV), middle_BV, seen, strict=True
+        ):
+            pooled_RV = self._pooled(patches_PV, each)
+            means_2V = _unit_rows(torch.stack([middle_V, patches_PV.float().mean(0)]))
+            parts = pooled_RV, torch.cat([pooled_RV[:1], means_2V]), _unit_rows(patches_PV)
+            found.append(Embedded(*(part.numpy() for part in parts)))
+        return found
 
-    def _pooled(self, patches_PV: Tensor, seen: Detections) -> bytes:
+    def _pooled(self, patches_PV: Tensor, seen: Detections) -> Tensor:
         head, side = self._model.head, round(len(patches_PV) ** 0.5)
         boxes_R4 = torch.tensor([(0, 0, 1, 1), *map(seen.shares, seen.boxes)]) * side
         first_R2 = boxes_R4[:, :2].floor().clamp(max=side - 1)
@@ -44,7 +66,7 @@ class ImageEmbedder:
         probes_RV = head.probe[0].expand(len(outside_RP), -1)
         pooled_RV = head.attention(probes_RV, patches_PV, patches_PV, attn_mask=outside_RP)[0]
         pooled_RV = pooled_RV + head.mlp(head.layernorm(pooled_RV))
-        return _unit_rows(pooled_RV).numpy().tobytes()
+        return _unit_rows(pooled_RV)
 
 
 class TextEmbedder:

@@ -2,7 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ingest.detections import EXTRACTOR_SETTINGS, Picture
+from ingest.detections import EXTRACTOR_SETTINGS, Detections, Picture
 from ingest.photos import Photo, PhotoError, Pixels, content_digest, open_photo, pixel_digest
 from kgvqa.console import progress
 from kgvqa.pretrained import model_names
@@ -19,35 +20,44 @@ from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from kgvqa.vision.detector import Detector
-    from kgvqa.vision.embedder import ImageEmbedder, TextEmbedder
+    from kgvqa.vision.embedder import Embedded, ImageEmbedder, TextEmbedder
 
 
 MAX_CACHED_PHOTOS = 20_000
+RECENT_PHOTOS = 64
 
 _PHOTOS_PER_BATCH = 8
 _WORDS_PER_BATCH = 32
 # A large photo takes hundreds of megabytes while it is decoded.
 _DECODERS = 2
 _one_batch_at_a_time = threading.Lock()
+_just_embedded = deque[tuple[object, "Embedded"]](maxlen=RECENT_PHOTOS)
 
 
 def extractor() -> str:
-    detector, tagger = map(model_names.identity, _names())
-    return f"{detector} and {tagger} ({EXTRACTOR_SETTINGS})"
+    detector = model_names.identity(model_names.detector())
+    return f"{detector} and {embedder_identity()} ({EXTRACTOR_SETTINGS})"
 
 
-def _names() -> tuple[str, str]:
-    return model_names.detector(), model_names.tagger()
+def embedder_identity() -> str:
+    return model_names.identity(model_names.tagger())
 
 
 @lru_cache(maxsize=1)
-def _models(extractor: str) -> tuple[Detector, ImageEmbedder]:
+def _detector(identity: str) -> Detector:
     from kgvqa.vision.detector import load_detector
+
+    return load_detector(model_names.detector())
+
+
+@lru_cache(maxsize=1)
+def _image_embedder(identity: str) -> ImageEmbedder:
     from kgvqa.vision.embedder import load_image_embedder
 
-    detector, tagger = _names()
-    return load_detector(detector), load_image_embedder(tagger)
+    return load_image_embedder(model_names.tagger())
 
 
 @lru_cache(maxsize=1)
@@ -75,7 +85,7 @@ def extract(photos: Sequence[Photo], job_size: int = 0) -> list[Picture | PhotoE
     stored = caches.shared("pictures", name, progress, room).fill(
         readable,
         lambda photo: digest(name, contents[photo]),
-        partial(_extracted, name),
+        lambda missing: _extracted(missing, contents),
         chunk=_PHOTOS_PER_BATCH,
         description="Looking at photos",
     )
@@ -94,18 +104,36 @@ def _fault_of(photo: Photo) -> PhotoError:
     return fault if isinstance(fault, PhotoError) else changed
 
 
-def _extracted(name: str, photos: list[Photo]) -> list[bytes]:
+def opened(photos: Sequence[Photo]) -> list[Pixels | PhotoError]:
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_DECODERS) as pool:
+        return list(pool.map(partial(_or_fault, open_photo), photos))
+
+
+def _extracted(photos: list[Photo], contents: Mapping[Photo, object]) -> list[bytes]:
+    pictures, identity = {}, embedder_identity()
     with _one_batch_at_a_time:
-        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_DECODERS) as pool:
-            opened = list(pool.map(partial(_or_fault, open_photo), photos))
-        pictures: Iterator[Picture] = iter(())
-        if whole := [each for each in opened if isinstance(each, Pixels)]:
-            detector, embedder = _models(name)
-            pictures = iter(embedder.describe(whole, detector.detect(whole)))
-    return [
-        next(pictures).model_dump_json().encode() if isinstance(each, Pixels) else b""
-        for each in opened
-    ]
+        pairs = zip(photos, opened(photos), strict=True)
+        if whole := {photo: each for photo, each in pairs if isinstance(each, Pixels)}:
+            seen = _detector(model_names.identity(model_names.detector())).detect([*whole.values()])
+            embedded = _image_embedder(identity).embed([x.image for x in whole.values()], seen)
+            for photo, detections, each in zip(whole, seen, embedded, strict=True):
+                picture = Picture(detections=detections, features=each.pooled_RV.tobytes())
+                pictures[photo] = picture.model_dump_json().encode()
+                _just_embedded.append(((identity, contents[photo]), each))
+    return [pictures.get(photo, b"") for photo in photos]
+
+
+def embed(images: Sequence[Image]) -> list[Embedded]:
+    """Without the detector or a cache."""
+    with _one_batch_at_a_time:
+        nothing = [Detections(objects=[])] * len(images)
+        return _image_embedder(embedder_identity()).embed(images, nothing) if images else []
+
+
+def embedded_photo(photo: Photo) -> Embedded:
+    """It costs nothing for one that has just been extracted."""
+    found = dict(_just_embedded.copy()).get((embedder_identity(), content_digest(photo)))
+    return found or embed([open_photo(photo).image])[0]
 
 
 def digests(photos: Mapping[str, Path]) -> dict[str, list[str]]:
@@ -127,7 +155,7 @@ def digests(photos: Mapping[str, Path]) -> dict[str, list[str]]:
 
 def word_vectors(texts: Sequence[str]) -> Floats:
     """A unit vector in the pictures' space for each of `texts` (not empty)."""
-    identity = model_names.identity(model_names.tagger())
+    identity = embedder_identity()
     rows = caches.shared("words", identity, progress).fill(
         texts,
         lambda text: digest(identity, text),

@@ -4,23 +4,29 @@ import json
 import threading
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
-from ingest.detections import DetectedObject, Detections, Picture
-from ingest.photos import Photo, PhotoError
+from ingest.detections import Box, DetectedObject, Detections, Picture
+from ingest.photos import Photo, PhotoError, crops_of
 from kg.errors import GraphReplacedError
 from kg.info import GraphInfo
-from kg.paths import spoken
+from kg.paths import concept_name, spoken
 from kg.store import GraphStore
 from kgvqa.console import say
 from kgvqa.pretrained import loading, model_names
 from kgvqa.requests import Request
 from kgvqa.vision import extraction
+from kgvqa.vision.boxes import overlap
+from kgvqa.vision.recognition import Recogniser
 from kgvqa.vision.tagger import Tagger
+from kgvqa.vision.things import Thing, as_detections, things_in
 from kgvqa.workspace import caches
 from retrieval import tag_vocabulary
 from retrieval.cache import digest
 
 MAX_OWN_THINGS = 5000
+
+_SAME_BOX = 0.4
 
 
 class ImagePipeline:
@@ -29,11 +35,47 @@ class ImagePipeline:
     def __init__(self, store: GraphStore) -> None:
         self._store = store
         self._newest: tuple[GraphInfo | None, Tagger] | None = None
+        self._classes: dict[str, str] = {}
+        self._recogniser = Recogniser(store.examples, None)
         self._lock = threading.Lock()
 
     def tagged(self, photos: Sequence[Photo]) -> list[Picture]:
         pictures = _extracted(photos)
         return list(map(self.tagger().tagged, pictures)) if pictures else []
+
+    def seen(self, photos: Sequence[Photo]) -> list[Detections]:
+        """The user's own things, the objects and the tags of each."""
+        pairs = zip(photos, _extracted(photos), strict=True)
+        return [as_detections(self.things(photo), each.detections) for photo, each in pairs]
+
+    def things(self, photo: Photo, finds_all: bool = False) -> list[Thing]:
+        [picture], recogniser = self.tagged([photo]), self.recogniser()
+        own = recogniser.recognise(photo, None, finds_all)
+        things = things_in(picture, self.tagger(), own, self._classes)
+        # Where there are examples, they know a thing better than its name does.
+        return [x for x in things if x.box or concept_name(x.name) not in recogniser.concepts]
+
+    def thing_at(self, photo: Photo, box: Box, things: Sequence[Thing]) -> Thing:
+        """An own thing, or else the object with that box, or else the best tag for that part."""
+        own, tagger = self.recogniser().recognise(photo, box), self.tagger()
+        boxed = [
+            x for x in things if not x.recognised and x.box and overlap(x.box, box) > _SAME_BOX
+        ]
+        if boxed and not own:
+            return max(boxed, key=lambda x: x.score * overlap(x.box or box, box))._replace(box=box)
+        [part] = extraction.embed(crops_of(photo, [box]))
+        picture = Picture(detections=Detections(objects=[]), features=part.pooled_RV.tobytes())
+        inside = things_in(tagger.tagged(picture), tagger, own, self._classes)
+        if not inside:
+            return Thing("", 0, box, 0, partial(tagger.likeness, picture), "")
+        return (inside[0] if own else max(inside, key=lambda x: x.salience))._replace(box=box)
+
+    def recogniser(self) -> Recogniser:
+        """For the newest examples."""
+        with self._lock:
+            if (version := self._store.examples.version()) != self._recogniser.version:
+                self._recogniser = Recogniser(self._store.examples, version)
+            return self._recogniser
 
     def tagger(self) -> Tagger:
         """For the newest graph."""
@@ -53,7 +95,10 @@ class ImagePipeline:
             *map(str.lower, extraction.detector_classes()),
             *(self._common(info) if info else ()),
         ]
-        own = tag_vocabulary.own_things(self._store.own_facts()) if info and info.files else []
+        own, self._classes = list[str](), {}
+        if info and info.files:
+            facts = self._store.own_facts()
+            own, self._classes = tag_vocabulary.own_things(facts), tag_vocabulary.own_classes(facts)
         if len(own) > MAX_OWN_THINGS:
             say(
                 f"Your facts are about {len(own):,} things. Photos are searched for the "

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import expit
 
 from ingest.detections import DetectedObject, Picture
-from kgvqa.pretrained import model_names
 from kgvqa.vision import extraction
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
@@ -27,7 +26,7 @@ _BEHIND_BEST, _OWN_BEHIND_BEST = 1.25, 3.0
 class Tagger:
     def __init__(self, common: Collection[str], own: Collection[str]) -> None:
         things = sorted({*common, *own})
-        model = model_names.identity(model_names.tagger())
+        model = extraction.embedder_identity()
         self.identity = digest(VERSION, model, things, sorted(own))
         self._is_own_T = np.isin(things, list(own))
         self._things = things
@@ -55,6 +54,16 @@ class Tagger:
         objects = [*picture.detections.objects, *tags]
         detections = picture.detections.model_copy(update={"objects": objects})
         return picture.model_copy(update={"detections": detections})
+
+    def knows(self, word: str) -> bool:
+        return word in self._rows
+
+    def is_own(self, word: str) -> bool:
+        return self.knows(word) and bool(self._is_own_T[self._rows[word]])
+
+    def likeness(self, picture: Picture, word: str) -> float:
+        vectors_1V = self.known_vectors([word]) if self.knows(word) else self.vectors((word,))
+        return float(similarity(vectors_1V, picture)[0])
 
     def known_vectors(self, texts: Sequence[str]) -> Floats:
         """For `similarity`. They are zero for all but the things.

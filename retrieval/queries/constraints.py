@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from kg.chains import Hop
+from retrieval.lemmas import lemma
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.linking import EXACT, Referent
 from retrieval.queries.readings import ALL_SEEN, LIST, ONE_SEEN, WHETHER, Reading
 from retrieval.queries.roles import runs_the_other_way
 from retrieval.queries.schema import Attribute, Schema
-from retrieval.queries.words import NEGATIONS, content_words, lemma, opposites
+from retrieval.queries.words import NEGATIONS, content_words, opposites
 
 _IMPOSSIBLE = -1
 _SENSES = {"of": {"stuff"}, "in": {"place"}, "at": {"place"}, "by": {"agent"}}

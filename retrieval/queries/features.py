@@ -13,6 +13,7 @@ import numpy as np
 from kg.chains import Hop
 from kg.quantities import Notation, quantity
 from retrieval.encoders.text import Floats
+from retrieval.lemmas import lemma
 from retrieval.queries.constraints import answer_fit
 from retrieval.queries.grammar import OPENINGS
 from retrieval.queries.linking import EXACT, MATCHES, PARTIAL, UNKNOWN, Referent
@@ -29,14 +30,7 @@ from retrieval.queries.roles import (
 from retrieval.queries.schema import KINDS, Attribute
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.topics import Topics
-from retrieval.queries.words import (
-    AUXILIARIES,
-    SHIFTS,
-    content_words,
-    is_content,
-    is_participle,
-    lemma,
-)
+from retrieval.queries.words import AUXILIARIES, SHIFTS, content_words, is_content, is_participle
 
 
 class ReadingFeatures(NamedTuple):

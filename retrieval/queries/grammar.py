@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kg.quantities import CURRENCIES, Notation, quantity
+from retrieval.lemmas import lemma
 from retrieval.queries.words import (
     AUXILIARIES,
     NEGATIONS,
     POINTERS,
     QUESTION_WORDS,
     is_content,
-    lemma,
     tokens_of,
 )
 

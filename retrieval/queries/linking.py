@@ -12,10 +12,11 @@ from kg.chains import Hop, Walk
 from kg.paths import concept_name
 from kg.quantities import FLAGS, is_literal
 from retrieval.encoders.text import Floats, TextEncoder
+from retrieval.lemmas import lemma
 from retrieval.queries.database import Database
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.schema import Entry, Schema, keys_of
-from retrieval.queries.words import DETERMINERS, content_words, is_content, lemma, stem, tokens_of
+from retrieval.queries.words import DETERMINERS, content_words, is_content, stem, tokens_of
 
 EXACT, PARTIAL, SYNONYM, UNKNOWN = MATCHES = ("exact", "partial", "synonym", "unknown")
 MAX_MEMBERS = 25
@@ -89,12 +90,14 @@ class NameLinker:
             for word in content_words(f"{each.phrase} {each.key_column}")
         }
 
-    def label(self, label: str) -> Referent | None:
+    def label(self, label: str, is_exact: bool = False) -> Referent | None:
         words = tokens_of(label.lower())
         if nodes := self._exact([[label]])[0] or self._exact([words])[0]:
             return self._referent(label, EXACT, nodes)
         listed = self._listed_synonym(label)
-        return listed or self._partial(label, words, is_label=True) or self._synonym(label)
+        if listed or is_exact:
+            return listed
+        return self._partial(label, words, is_label=True) or self._synonym(label)
 
     def mentions(self, syntax: Syntax) -> list[Referent]:
         """They may overlap, unless one lies within an exact one."""

@@ -14,7 +14,7 @@ from retrieval.queries.database import Database
 from retrieval.queries.execution import Executor, Outcome
 from retrieval.queries.features import ReadingFeatures, features_of
 from retrieval.queries.grammar import parse
-from retrieval.queries.linking import NameLinker
+from retrieval.queries.linking import NameLinker, Referent
 from retrieval.queries.model import QueryModel
 from retrieval.queries.readings import ONE_SEEN, Reading
 from retrieval.queries.refusals import (
@@ -37,8 +37,11 @@ _RIVAL_ROWS = 1000
 
 class Label(NamedTuple):
     text: str
-    prominence: float | None = None
-    """How much of a photo it takes up. Labels that are typed have none."""
+    sureness: float = 1.0
+    is_exact: bool = False
+    """It is a name that the user gave, so it stands for nothing that is merely like it."""
+    look_alikes: Sequence[tuple[str, float]] = ()
+    """What else it may be, with their probabilities."""
 
 
 class Proposal(NamedTuple):
@@ -58,13 +61,14 @@ class TableAnswer(NamedTuple):
     """That it is about the right thing."""
     is_final: bool
     """If not, the question may be one of general knowledge."""
+    others: Sequence[tuple[Sequence[str], float]] = ()
+    """The answers for the subject's look-alikes, where they differ, with how likely those are."""
 
 
 class _Tried(NamedTuple):
     reading: Reading
     outcome: Outcome
     probability: float
-    share: float
 
 
 class TableReader:
@@ -86,7 +90,7 @@ class TableReader:
 
     def propose(self, question: str, labels: Sequence[Label]) -> Proposal:
         syntax = parse(question)
-        linked = {label.text: self._linker.label(label.text) for label in labels}
+        linked = {label.text: self._linked(label) for label in labels}
         seen = list({each.nodes: each for each in reversed(linked.values()) if each}.values())[::-1]
         unknown = [text for text, each in linked.items() if each is None]
         mentions = self._linker.mentions(syntax)
@@ -128,39 +132,43 @@ class TableReader:
         order = sorted(range(len(own)), key=lambda n: -own[n])[:_MOST_RUN]
         groups = defaultdict[frozenset[str], list[_Tried]](list)
         for n in (n for n in order if own[n] >= _WORTH_RUNNING):
-            reading, share = _about_the_foremost(proposal, proposal.readings[n])
+            reading = proposal.readings[n]
             # A rival need not be run to its end to be seen to differ.
             limit = None if own[n] >= LEAST_PROBABILITY else _RIVAL_ROWS
             outcome = self.executor.run(reading, limit)
-            groups[frozenset(outcome.answers)].append(_Tried(reading, outcome, own[n], share))
+            groups[frozenset(outcome.answers)].append(_Tried(reading, outcome, own[n]))
         refused = groups.pop(frozenset(), [])
         best = max(groups.values(), key=_total, default=[])
         search, topics = proposal.search, self.model.topics
         if _total(best) >= LEAST_PROBABILITY:
-            reading, outcome, probability, share = best[0]
+            reading, outcome, probability = best[0]
             outcome = outcome if probability >= LEAST_PROBABILITY else self.executor.run(reading)
             used = [outcome.subject] if outcome.subject else reading.subjects
             sureness = min((each.sureness for each in (*used, *reading.mentions)), default=1)
             is_final = not is_general(search, reading, topics)
-            return TableAnswer(outcome, reading, _total(best), share * sureness, is_final)
+            others = self._of_look_alikes(proposal, reading)
+            sureness += others.pop(tuple(sorted(outcome.answers)), 0)
+            ranked = sorted(others.items(), key=lambda each: -each[1])
+            return TableAnswer(outcome, reading, _total(best), sureness, is_final, ranked)
         if _total(refused) > none:
-            reading, outcome, _, _ = refused[0]
+            reading, outcome, _ = refused[0]
             return TableAnswer(outcome, reading, 0, 0, is_a_final_refusal(search, reading, topics))
         outcome = Outcome(reason=why_no_reading(search))
         return TableAnswer(outcome, None, 0, 0, is_for_the_tables(search, topics))
 
+    def _linked(self, label: Label) -> Referent | None:
+        found = self._linker.label(label.text, label.is_exact)
+        return found and found._replace(sureness=found.sureness * label.sureness)
+
+    def _of_look_alikes(self, proposal: Proposal, reading: Reading) -> dict[tuple[str, ...], float]:
+        found = defaultdict[tuple[str, ...], float](float)
+        if reading.start == ONE_SEEN and len(proposal.labels) == 1:
+            for name, probability in proposal.labels[0].look_alikes:
+                if probability >= _WORTH_RUNNING and (other := self._linker.label(name, True)):
+                    answers = self.executor.run(reading._replace(subjects=(other,))).answers
+                    found[tuple(sorted(answers))] += probability
+        return found
+
 
 def _total(group: Sequence[_Tried]) -> float:
     return sum(each.probability for each in group)
-
-
-def _about_the_foremost(proposal: Proposal, reading: Reading) -> tuple[Reading, float]:
-    """In a photo, "this" is the most prominent of the user's things. With how sure that is."""
-    prominence = {label.text: label.prominence or 0 for label in proposal.labels}
-    if reading.start != ONE_SEEN or not any(prominence.values()):
-        return reading, 1
-    foremost = max(reading.subjects, key=lambda each: prominence[each.text])
-    own = prominence.pop(foremost.text)
-    return reading._replace(subjects=(foremost,)), own / (
-        own + max(prominence.values(), default=1e-9)
-    )

@@ -1,12 +1,13 @@
 """Which questions the tables must answer or refuse, and which others may be tried on."""
 
 from kg.relations import OTHER
+from retrieval.lemmas import lemma
 from retrieval.queries.execution import listed
 from retrieval.queries.linking import EXACT, Referent
 from retrieval.queries.readings import ONE_NAMED, ONE_SEEN, Reading
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.topics import GENERAL, PICTURE, RECORD, TRADE, Topics
-from retrieval.queries.words import DETERMINERS, lemma
+from retrieval.queries.words import DETERMINERS
 
 _LIKELY = 0.4
 _NEAR = 0.6

@@ -1,5 +1,6 @@
 """Who does what to whom, in a question and in an attribute's title."""
 
+from retrieval.lemmas import lemma
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.readings import Reading
 from retrieval.queries.schema import Attribute, Schema
@@ -10,7 +11,6 @@ from retrieval.queries.words import (
     content_words,
     ends_in_s,
     is_participle,
-    lemma,
 )
 
 POSSESSIVES = ("'s", "its", "his", "her", "their", "whose")

@@ -2,16 +2,13 @@
 
 import re
 import unicodedata
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 import snowballstemmer
 
 from kg.quantities import DATE_PATTERN
-
-if TYPE_CHECKING:
-    from spacy.lookups import Table
+from retrieval.lemmas import lemma
 
 
 def _set(words: str) -> frozenset[str]:
@@ -85,18 +82,6 @@ def is_content(word: str) -> bool:
 @lru_cache(maxsize=2**12)
 def content_words(text: str) -> tuple[str, ...]:
     return tuple(filter(is_content, tokens_of(text.lower())))
-
-
-@cache
-def _lemmas() -> Table:
-    from spacy.lookups import load_lookups
-
-    return load_lookups("en", ["lemma_lookup"]).get_table("lemma_lookup")
-
-
-@lru_cache(maxsize=2**14)
-def lemma(word: str) -> str:
-    return str(_lemmas().get(word, word)).lower()
 
 
 @lru_cache(maxsize=2**14)

@@ -1,0 +1,68 @@
+"""Answers to "What is this?", from the user's example photos or else from what is seen."""
+
+from collections.abc import Sequence
+from math import prod
+
+from kg.paths import Edge, GraphPath, concept_name
+from kg.relations import OTHER
+from kgvqa.answering.answer import Guess
+from kgvqa.answering.pipeline import Prediction, subject_of
+from kgvqa.context.focus import Focus, own_things
+from kgvqa.context.samples import Context, Sample, Seen
+from kgvqa.vision.recognition import Recognised
+from kgvqa.vision.things import as_object
+
+_NOT_ASKED = Prediction([], reason="", knows_the_doubt=True)
+_FAINTEST = 0.005
+# A detector is sure of the nearest of its classes, even for a thing that is none of them.
+_DETECTOR_RIGHT = 0.9
+
+
+class NameAnswerer:
+    def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:
+        return [Context(sample, _objects(sample)) for sample in samples]
+
+    def propose(self, contexts: Sequence[Context]) -> list[Context]:
+        return list(contexts)
+
+    def score(self, contexts: Sequence[Context]) -> list[Prediction]:
+        return [
+            _prediction(sample, sample.focus)._replace(is_final=True, knows_the_doubt=True)
+            if (sample := each.sample).focus and sample.focus.identifies
+            else _NOT_ASKED
+            for each in contexts
+        ]
+
+
+def _objects(sample: Sample) -> list[Seen]:
+    things, photo = sample.focus.things if sample.focus else (), sample.picture.detections
+    return [Seen.of(as_object(each, photo), [concept_name(each.name)]) for each in things]
+
+
+def _prediction(sample: Sample, focus: Focus) -> Prediction:
+    thing = focus.subject
+    if thing is None and (
+        several := [x.recognised for x in own_things(focus.things) if x.recognised]
+    ):
+        several.sort(key=lambda each: each.box)
+        names = [each.name for each in several]
+        guess = Guess("; ".join(names), prod(each.probability for each in several))
+        return Prediction([guess], [(example_path(each), 1) for each in several], values=names)
+    if thing is None or not thing.name:
+        return Prediction([], reason="I cannot make out what that is.")
+    if own := thing.recognised:
+        guesses = [Guess(name, p * focus.sureness) for name, p in own.names]
+        guesses[1:] = [each for each in guesses[1:] if each.confidence >= _FAINTEST]
+        return Prediction(guesses, [(example_path(own), 1)], subject=subject_of(thing, sample))
+    if sample.only_facts and not thing.is_in_facts:
+        return Prediction([], reason="It is not like any of your things.")
+    return Prediction([Guess(thing.name, _DETECTOR_RIGHT * thing.score * focus.sureness)])
+
+
+def example_path(own: Recognised) -> GraphPath:
+    """The nearest example, cited as a fact is."""
+    thing = concept_name(own.name)
+    edge = Edge(
+        "this", OTHER, thing, 1, "looks like", own.example, head_text="This", tail_text=own.name
+    )
+    return GraphPath(("this", thing), (edge,), round(own.probability, 4))

@@ -1,0 +1,214 @@
+"""Which thing in a photo a question is about."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from ingest.detections import CONFIDENT_OBJECT, Box
+from ingest.photos import Photo, crops_of
+from kgvqa.context.references import (
+    POSITIONS,
+    Identification,
+    Reference,
+    any_such,
+    bare_position,
+    identification,
+    pointed,
+    references,
+    searches,
+)
+from kgvqa.vision.boxes import WHOLE, area, centre, intersection, overlap
+from kgvqa.vision.classes import BACKDROPS, KINDS, OTHER_KINDS
+from kgvqa.vision.colours import colour_share
+from kgvqa.vision.extraction import detector_classes
+from kgvqa.vision.pipeline import ImagePipeline
+from kgvqa.vision.tagger import Tagger
+from kgvqa.vision.things import Thing
+from retrieval.lemmas import lemma
+from retrieval.queries.grammar import Syntax, parse
+from retrieval.queries.words import AUXILIARIES, content_words
+
+_SURELY_OWN = 0.2
+_SAME_REGION, _LARGE = 0.3, 0.2
+_LIKE, _UNLIKE = 4.5, 2.0
+_LEAST_COLOUR = 0.12
+_POSITION_SCALE = 0.04
+
+
+class Focus(NamedTuple):
+    things: Sequence[Thing]
+    """All that is seen."""
+    question: str
+    """With "this" in place of the words that picked the subject out."""
+    subject: Thing | None = None
+    """Without one, the question is about any of the things."""
+    sureness: float = 1.0
+    """That it is this one, and not another in the photo."""
+    identifies: Identification | None = None
+    missing: str | None = None
+    """What the question names that is not there."""
+
+
+def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline) -> Focus:
+    """`box` is in shares of the photo's sides, and sets the subject."""
+    syntax = parse(question)
+    is_search = searches(syntax)
+    options = [*filter(None, [bare_position(syntax)]), *references(syntax)]
+    asked = identification(" ".join(syntax.words))
+    is_plural = syntax.has("these", "those", "them", "they", "both") or bool(
+        asked and asked.wants_all
+    )
+    finds_all = is_search or is_plural or any(each.is_described for each in options)
+    things, tagger = images.things(photo, finds_all and not box), images.tagger()
+    focus = Focus(things, question, identifies=asked)
+    if box:
+        subject = images.thing_at(photo, box, things)
+        spoken = next((x for x in options if x.is_described or _is_called(subject, x.words)), None)
+        return _on(subject, 1, focus._replace(things=[subject, *things]), syntax, spoken)
+    if (is_search and not asked) or not things:
+        return focus
+    if not asked and (noun := next(filter(tagger.knows, any_such(syntax)), None)):
+        general = Thing(noun, 1, None, 0, things[0].likeness, noun)
+        return focus._replace(subject=general)
+    if is_plural and len(own := own_things(things)) > 1:
+        return focus._replace(identifies=asked if asked and _fits(own[0], asked) else None)
+    if asked and not options:
+        options = [Reference(range(0), [], None, [], True)]
+    for reference in options:
+        fitting = [each for each in things if _is_called(each, reference.words)]
+        if reference.is_described:
+            fitting = _distinct_objects(fitting)
+            if weights := _described(fitting, reference, photo):
+                return _on(*_likeliest(fitting, weights), focus, syntax, reference)
+        elif fitting and _has_another_answer(syntax, reference):
+            return focus
+        elif fitting:
+            return _on(*_main(fitting), focus, syntax, reference)
+        if _is_missing(syntax, reference, things, tagger):
+            words = syntax.typed[reference.span.start : reference.span.stop]
+            focus = focus._replace(missing=" ".join(words))
+            if reference.points or reference.is_described:
+                break
+    return focus
+
+
+def _on(
+    subject: Thing, sureness: float, focus: Focus, syntax: Syntax, reference: Reference | None
+) -> Focus:
+    # A full name needs no photo, and "this carton" may say more to the tables than "this".
+    is_kept = reference is None or (
+        not reference.is_described and (reference.points or reference.words == _words(subject.name))
+    )
+    question = pointed(syntax, reference) if reference and not is_kept else focus.question
+    plain = pointed(syntax, reference) if reference else focus.question
+    asked = focus.identifies or identification(" ".join(parse(plain).words))
+    if asked and not _fits(subject, asked) and is_kept and not subject.recognised:
+        return focus._replace(identifies=None)  # "What sport is this?" is about the whole scene
+    asked = asked if asked and _fits(subject, asked) else None
+    return Focus(focus.things, question, subject, sureness, asked)
+
+
+def _fits(thing: Thing, asked: Identification) -> bool:
+    """ "Which fruit is this?" asks for its name, and "Which brand is this?" does not."""
+    return not asked.noun or bool(thing.recognised and _is_called(thing, [asked.noun]))
+
+
+def _words(name: str) -> list[str]:
+    return list(map(lemma, content_words(name)))
+
+
+def _is_called(thing: Thing, words: Sequence[str]) -> bool:
+    if not words:
+        return True
+    *modifiers, noun = words
+    name, kind = _words(thing.name), _words(thing.kind)
+    if not set(modifiers) <= {*name, *kind}:
+        return False
+    if noun in name[-1:] + kind[-1:] or thing.name in KINDS.get(noun, ()):
+        return True
+    # Only the photo can say that an own thing is a fruit. A lemon is much like a lime, though.
+    is_general = noun in KINDS or noun in OTHER_KINDS
+    return bool(thing.recognised and is_general and thing.likeness(noun) > _LIKE)
+
+
+def own_things(things: Sequence[Thing]) -> list[Thing]:
+    return [x for x in things if x.recognised and x.recognised.is_own >= _SURELY_OWN]
+
+
+def _main(things: Sequence[Thing]) -> tuple[Thing, float]:
+    """One of the user's own, unless it is both doubtful and off to the side."""
+    general = [each for each in things if not each.recognised]
+    best = max(general, key=lambda each: each.salience, default=None)
+    own = own_things(things) or [
+        each
+        for each in things
+        if each.recognised and each.box
+        if area(each.box) > _LARGE
+        or not (best and best.box)
+        or overlap(each.box, best.box) > _SAME_REGION
+    ]
+    chosen = own or general
+    return _likeliest(chosen, softmax([each.salience for each in chosen]).tolist())
+
+
+def _likeliest(things: Sequence[Thing], weights: Sequence[float]) -> tuple[Thing, float]:
+    """Its rivals are boxes of other names. A tag is mostly another word for the same thing."""
+    best = things[int(np.argmax(weights))]
+    pairs = list(zip(things, weights, strict=True))
+    rivals = sum(weight for each, weight in pairs if each.box and each.name != best.name)
+    return best, 1 - rivals / sum(weights)
+
+
+def _distinct_objects(things: Sequence[Thing]) -> list[Thing]:
+    """Those that one would tell apart by place or colour. An own thing hides what is inside it."""
+    own = [each for each in things if each.recognised]
+    others = [
+        each
+        for each in things
+        if each.box and not each.recognised and each.score >= CONFIDENT_OBJECT
+        if all(2 * intersection(each.box, x.box or WHOLE) < area(each.box) for x in own)
+    ]
+    return own + ([x for x in others if x.name not in (*BACKDROPS, "person")] or others * (not own))
+
+
+def _described(things: Sequence[Thing], reference: Reference, photo: Photo) -> list[float]:
+    """Each thing's weight, or none if nothing fits."""
+    boxes = [each.box or WHOLE for each in things]
+    weights = np.array([area(box) * each.score for box, each in zip(boxes, things, strict=True)])
+    for axis, place in (POSITIONS[word] for word in reference.positions):
+        gaps = np.array([abs(centre(box)[axis] - place) for box in boxes])
+        weights *= np.exp(-gaps / _POSITION_SCALE)
+    if reference.colour and things:
+        shares = np.array([colour_share(x, reference.colour) for x in crops_of(photo, boxes)])
+        # "The orange juice" may be so by its name alone.
+        is_named = [reference.colour in _words(each.name) for each in things]
+        shares = np.maximum(shares, 0.5 * np.array(is_named))
+        weights *= shares**3 * (shares >= _LEAST_COLOUR)
+    return weights.tolist() if weights.any() else []
+
+
+def _has_another_answer(syntax: Syntax, reference: Reference) -> bool:
+    """As "What is the cat sitting on?" has, in another of the things seen."""
+    after = syntax.word(reference.span.stop)
+    return bool(reference.words) and (
+        after.endswith("ing") or after in ("next", "near", "wear", "hold")
+    )
+
+
+def _is_missing(
+    syntax: Syntax, reference: Reference, things: Sequence[Thing], tagger: Tagger
+) -> bool:
+    """Only what would have been seen: not the weather, or a price."""
+    noun = " ".join(reference.words)
+    if not noun:
+        return bool(reference.colour and any(each.box for each in things))
+    if not (noun in KINDS or noun in detector_classes()):
+        is_a_topic = (
+            syntax.word(reference.span.stop) in ("", "?", "like")
+            and syntax.word(reference.span.start - 1) in AUXILIARIES
+        )
+        if is_a_topic or syntax.pointer is not None or not tagger.knows(noun):
+            return False
+    return things[0].likeness(noun) < _UNLIKE

@@ -1,0 +1,50 @@
+"""Boxes as x1, y1, x2 and y2, in any one unit."""
+
+from collections.abc import Sequence
+
+from ingest.detections import Box, Detections
+from kg.errors import KgvqaError
+
+WHOLE: Box = (0, 0, 1, 1)
+"""In shares of the photo's sides."""
+
+_SMALLEST_SIDE = 4
+
+
+def area(box: Sequence[float]) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+
+
+def centre(box: Sequence[float]) -> tuple[float, float]:
+    return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+
+
+def intersection(first: Sequence[float], second: Sequence[float]) -> float:
+    return area(
+        [
+            *map(max, first[:2], second[:2], strict=True),
+            *map(min, first[2:], second[2:], strict=True),
+        ]
+    )
+
+
+def overlap(first: Sequence[float], second: Sequence[float]) -> float:
+    """Intersection over union."""
+    shared = intersection(first, second)
+    return shared / (area(first) + area(second) - shared or 1)
+
+
+def scaled(box: Sequence[float], width: float, height: float) -> Box:
+    return box[0] * width, box[1] * height, box[2] * width, box[3] * height
+
+
+def shares_within(box: Box, photo: Detections) -> Box:
+    """A user's box in pixels, as shares of the photo's sides."""
+    width, height = photo.width or 1, photo.height or 1
+    x1, y1, x2, y2 = shares = photo.shares(box)
+    if min((x2 - x1) * width, (y2 - y1) * height) < _SMALLEST_SIDE:
+        raise KgvqaError(
+            f"The box {','.join(f'{x:g}' for x in box)} holds almost nothing of the photo, which "
+            f"is {width:g} by {height:g}. Give its left, top, right and bottom edge in pixels."
+        )
+    return scaled(shares, 1, 1)

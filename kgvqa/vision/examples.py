@@ -1,0 +1,145 @@
+"""Adding, listing and removing the user's example photos."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ingest.example_photos import NamedPhoto, photos_of_folder
+from ingest.photos import PhotoError, content_digest, thumbnail
+from kg.errors import KgvqaError
+from kg.examples import ExamplePhoto
+from kg.paths import concept_name, printable
+from kg.store import GraphStore
+from kgvqa.console import progress
+from kgvqa.vision import extraction
+from kgvqa.vision.recognition import Recogniser, example_vectors
+from kgvqa.vision.tagger import prompt_vectors
+from retrieval.cache import chunks, digest
+
+Report = dict[str, Any]
+
+_PHOTOS_PER_CHANGE = 8
+_ROUNDS, _MOST_LISTED = 5, 50
+
+
+def ingest_folder(store: GraphStore, folder: Path) -> Report:
+    """It only adds, since one folder may bring new things each time."""
+    source = printable(str(folder.resolve()))
+    report = add_photos(store, photos_of_folder(folder), source, replaces=False)
+    if len(report["skipped"]) == report["photos"]:
+        raise KgvqaError(f"No photo of {folder} could be read. {report['skipped'][0]}")
+    return report
+
+
+def add_photos(
+    store: GraphStore, photos: Sequence[NamedPhoto], source: str, replaces: bool
+) -> Report:
+    """With `replaces`, the source's other examples go. Without, only those that have a new name."""
+    model, skipped, wanted = extraction.embedder_identity(), list[str](), {}
+    for photo in photos:
+        try:
+            content = content_digest(photo.path)
+        except PhotoError as fault:
+            skipped.append(str(fault))
+        else:
+            key = digest(concept_name(photo.thing), content)
+            wanted[key] = (
+                photo,
+                ExamplePhoto(key, photo.thing, content, photo.file, source, model, b""),
+            )
+    stored = store.examples.all()
+    current = {(each.key, each.thing, each.model) for each in stored}
+    new = [(x, each) for x, each in wanted.values() if (each.key, each.thing, model) not in current]
+    faults = _encode(store, new)
+    contents, named = {x.content for _, x in wanted.values()}, {(x.thing, x.file) for x in photos}
+    unread = named - {(each.thing, each.file) for _, each in wanted.values()}
+    gone = [
+        each.key
+        for each in stored
+        if each.source == source and each.key not in wanted
+        if (replaces and (each.thing, each.file) not in unread) or each.content in contents
+    ]
+    if gone:
+        store.examples.remove(gone)
+    things = {each.thing for _, each in wanted.values()}
+    return {
+        "photos": len(photos),
+        "things": len(things),
+        "added": len(new) - len(faults),
+        "removed": len(gone),
+        "skipped": skipped + faults,
+        "confused": _confused(store, things),
+        "without_facts": _without_facts(store, things),
+        "store": store.place,
+    }
+
+
+def _encode(store: GraphStore, new: Sequence[tuple[NamedPhoto, ExamplePhoto]]) -> list[str]:
+    """Each few are stored at once, so a command that is stopped goes on where it was."""
+    faults = []
+    if new:
+        prompt_vectors([photo.thing for photo, _ in new])  # in one go, since the model is not kept
+    with progress("Example photos", len(new)) as advance:
+        for part in chunks(new, _PHOTOS_PER_CHANGE):
+            images, examples = [], []
+            for (_, example), pixels in zip(
+                part, extraction.opened([x.path for x, _ in part]), strict=True
+            ):
+                if isinstance(pixels, PhotoError):
+                    faults.append(str(pixels))
+                else:
+                    images.append(pixels.image)
+                    examples.append(example)
+            if images:
+                vectors = example_vectors(images, [each.thing for each in examples])
+                examples = [x._replace(vectors=v) for x, v in zip(examples, vectors, strict=True)]
+                store.examples.add(examples, list(map(thumbnail, images)))
+            advance(len(part))
+    return faults
+
+
+def _confused(store: GraphStore, things: set[str]) -> list[Report]:
+    recogniser = Recogniser(store.examples, store.examples.version())
+    pairs = recogniser.index.confusions(things, _ROUNDS) if recogniser.examples else Counter()
+    return [{"things": list(pair), "photos": n} for pair, n in pairs.most_common(_MOST_LISTED)]
+
+
+def _without_facts(store: GraphStore, things: set[str]) -> list[str]:
+    """If there are facts, these may be misspelt."""
+    from retrieval.queries.schema import Schema, keys_of
+
+    if (facts := store.own_facts()).is_empty():
+        return []
+    names = sorted(things)
+    return [
+        x for x, nodes in zip(names, Schema(facts).named(keys_of(names)), strict=True) if not nodes
+    ]
+
+
+def list_examples(store: GraphStore) -> Report:
+    files = defaultdict(list)
+    for each in sorted(store.examples.all(), key=lambda each: (each.thing, each.file)):
+        files[each.thing].append(each.file)
+    return {"things": [{"name": name, "photos": photos} for name, photos in files.items()]}
+
+
+def remove_examples(store: GraphStore, name: str) -> Report:
+    """`name` is a thing, a photo as it is listed, or a folder that was ingested."""
+    stored, folder = store.examples.all(), printable(str(Path(name).expanduser().resolve()))
+    found = (
+        [each for each in stored if concept_name(each.thing) == concept_name(name)]
+        or [each for each in stored if each.file == name]
+        or [each for each in stored if each.source == folder]
+    )
+    if not found:
+        raise KgvqaError(
+            f"No example is of {name}, or from there. `kgvqa examples list` has them all."
+        )
+    store.examples.remove([each.key for each in found])
+    return {"removed": len(found), "things": sorted({each.thing for each in found})}
+
+
+def remove_source(store: GraphStore, source: str) -> None:
+    if keys := [each.key for each in store.examples.all() if each.source == source]:
+        store.examples.remove(keys)

@@ -1,0 +1,181 @@
+"""The user's own things in a photo, known from their examples."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from PIL.Image import Image
+from pydantic import TypeAdapter
+
+from ingest.detections import Box
+from ingest.photos import Photo, content_digest, crops_of, open_photo
+from kg.examples import ExamplePhoto, ExampleStore
+from kg.paths import concept_name
+from kgvqa.console import progress
+from kgvqa.vision import extraction
+from kgvqa.vision.boxes import WHOLE, area, scaled
+from kgvqa.vision.example_index import EXAMPLE_ROWS, PATCHES, ExampleIndex, fitted, unit
+from kgvqa.vision.localisation import likely_regions
+from kgvqa.vision.tagger import prompt_vectors
+from kgvqa.workspace import caches
+from retrieval.cache import digest
+from retrieval.encoders.text import Floats
+
+VERSION = 1
+"""Part of every cache key. Raise it with any change to what is recognised."""
+
+_FAINTEST = 0.005
+_FILLS_THE_PHOTO = 0.5
+_FAINTEST_REGION, _LARGEST_REGION = 0.1, 0.8
+_LOOK_ALIKES = 5
+_CENTRE = 0.18, 0.18, 0.82, 0.82
+
+
+class Recognised(NamedTuple):
+    box: Box
+    """In shares of the photo's sides."""
+    names: list[tuple[str, float]]
+    """With their probabilities, the likeliest first."""
+    example: str
+    """The file of the likeliest one's nearest example."""
+
+    @property
+    def name(self) -> str:
+        return self.names[0][0]
+
+    @property
+    def probability(self) -> float:
+        return self.names[0][1]
+
+    @property
+    def is_own(self) -> float:
+        """The chance that it is one of the things."""
+        return sum(probability for _, probability in self.names)
+
+
+_RESULTS = TypeAdapter(list[Recognised])
+
+
+def example_vectors(images: Sequence[Image], names: Sequence[str]) -> list[bytes]:
+    """As they are stored."""
+    centres = [each.crop(scaled(_CENTRE, *each.size)) for each in images]
+    wholes, parts = (extraction.embed(each) for each in (images, centres))
+    rows = zip(wholes, parts, prompt_vectors(names), strict=True)
+    return [
+        np.vstack(
+            [whole.appearance_3V, part.appearance_3V[:PATCHES], name], dtype=np.float16
+        ).tobytes()
+        for whole, part, name in rows
+    ]
+
+
+class Recogniser:
+    """For one version of the examples, which are read only when a new photo needs them."""
+
+    def __init__(self, store: ExampleStore, version: str | None) -> None:
+        self._store, self.version = store, version
+
+    def recognise(
+        self, photo: Photo, box: Box | None = None, finds_all: bool = False
+    ) -> list[Recognised]:
+        """In `box` alone, if there is one. A thing that fills the photo usually ends the search."""
+        if self.version is None:
+            return []
+        model = extraction.embedder_identity()
+        [stored] = caches.shared(
+            "pictures", "recognised", most_entries=extraction.MAX_CACHED_PHOTOS
+        ).fill(
+            [photo],
+            lambda _: digest(VERSION, model, self.version, content_digest(photo), box, finds_all),
+            lambda _: [_RESULTS.dump_json(self._search(photo, box, finds_all))],
+            chunk=1,
+            description="",
+        )
+        return _RESULTS.validate_json(stored)
+
+    @cached_property
+    def index(self) -> ExampleIndex:
+        examples = self.examples
+        spellings = {concept_name(each.thing): each.thing for each in examples}
+        vectors = np.frombuffer(b"".join(self._current_vectors(examples)), np.float16)
+        return ExampleIndex(
+            [spellings[concept_name(each.thing)] for each in examples],
+            vectors.reshape(len(examples), len(EXAMPLE_ROWS), -1),
+        )
+
+    @cached_property
+    def concepts(self) -> set[str]:
+        """The things' names."""
+        return set(map(concept_name, self._store.things())) if self.version else set()
+
+    @cached_property
+    def examples(self) -> list[ExamplePhoto]:
+        return self._store.all()
+
+    def _current_vectors(self, examples: Sequence[ExamplePhoto]) -> list[bytes]:
+        """Those of another model are made again from the thumbnails, and kept in the cache."""
+        model = extraction.embedder_identity()
+
+        def compute(stale: list[ExamplePhoto]) -> list[bytes]:
+            thumbnails = self._store.thumbnails([each.key for each in stale])
+            images = [open_photo(thumbnails[each.key]).image for each in stale]
+            return example_vectors(images, [each.thing for each in stale])
+
+        stale = [each for each in examples if each.model != model]
+        if stale:
+            prompt_vectors([each.thing for each in stale])  # in one go, since the model is not kept
+        again = iter(
+            caches.shared("pictures", f"examples by {model}", progress).fill(
+                stale,
+                lambda each: each.key,
+                compute,
+                chunk=8,
+                description="Encoding your examples with the new model (once)",
+            )
+        )
+        return [each.vectors if each.model == model else next(again) for each in examples]
+
+    def _search(self, photo: Photo, box: Box | None, finds_all: bool) -> list[Recognised]:
+        if not self.examples:
+            return []
+        if box:
+            return [x for x in self._in_regions(photo, [box]) if x.is_own >= _FAINTEST]
+        embedded = extraction.embedded_photo(photo)
+        whole = self._recognised(WHOLE, embedded.appearance_3V)
+        if whole.probability >= _FILLS_THE_PHOTO and not finds_all:
+            return [whole]
+        regions = likely_regions(embedded.patches_PV.astype(np.float32), self._directions_TV)
+        parts = self._in_regions(photo, [x for x in regions if area(x) < _LARGEST_REGION])
+        return _distinct(whole, [each for each in parts if each.is_own >= _FAINTEST_REGION])
+
+    def _in_regions(self, photo: Photo, boxes: Sequence[Box]) -> list[Recognised]:
+        embedded = extraction.embed(crops_of(photo, boxes)) if boxes else []
+        return list(map(self._recognised, boxes, (x.appearance_3V for x in embedded), strict=True))
+
+    def _recognised(self, box: Box, appearance_3V: np.ndarray) -> Recognised:
+        things, probabilities, nearest = self.index.ranked(appearance_3V.astype(np.float32))
+        names = list(zip(things, probabilities, strict=True))[:_LOOK_ALIKES]
+        return Recognised(box, names, self.examples[nearest].file)
+
+    @cached_property
+    def _directions_TV(self) -> Floats:
+        """From what all photos share, or with a model that was not fitted, all the things."""
+        patches_TV = self.index.patches_TV
+        is_fitted = fitted()["model"] == extraction.embedder_identity()
+        return unit(
+            patches_TV - (np.float32(fitted()["background"]) if is_fitted else patches_TV.mean(0))
+        )
+
+
+def _distinct(whole: Recognised, parts: Sequence[Recognised]) -> list[Recognised]:
+    """Each thing once. The whole photo stands for one unless its parts are seen more surely."""
+    best = {each.name: each for each in sorted(parts, key=lambda each: each.probability)}
+    rivals = [x for x in best.values() if x.probability > whole.probability]
+    if (
+        whole.is_own >= _FAINTEST
+        and not any(x.name == whole.name for x in rivals)
+        and len(rivals) < 2
+    ):
+        best[whole.name] = whole
+    return sorted(best.values(), key=lambda each: -each.probability)
