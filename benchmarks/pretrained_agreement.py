@@ -47,8 +47,8 @@ def _objects():
 def _pictures():
     photos, box = _photos(), DetectedObject(label="cup", box=(20, 20, 200, 200))
     seen = [Detections(objects=[box], width=p.size[0], height=p.size[1]) for p in photos]
-    pictures = load_image_embedder(model_names.tagger()).describe(photos, seen)
-    return _halves(each.features for each in pictures)
+    pictures = load_image_embedder(model_names.tagger()).embed([x.image for x in photos], seen)
+    return _halves(each.pooled_RV.tobytes() for each in pictures)
 
 
 def _words():

@@ -18,7 +18,7 @@ MAY_USE = {
 }
 # Each may import only what stands before it.
 LAYERS = {
-    "retrieval": """cache hops intent encoders weights relevance neighbourhoods ranking
+    "retrieval": """cache hops lemmas intent encoders weights relevance neighbourhoods ranking
         entities evidence untrained tag_vocabulary retriever knowledge queries""",
     "supervqa": """errors files hardware config presets metrics intervals results data models run
         train __main__""",

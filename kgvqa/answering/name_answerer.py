@@ -9,6 +9,7 @@ from kgvqa.answering.answer import Guess
 from kgvqa.answering.pipeline import Prediction, subject_of
 from kgvqa.context.focus import Focus, own_things
 from kgvqa.context.samples import Context, Sample, Seen
+from kgvqa.vision.boxes import centre
 from kgvqa.vision.recognition import Recognised
 from kgvqa.vision.things import as_object
 
@@ -44,7 +45,7 @@ def _prediction(sample: Sample, focus: Focus) -> Prediction:
     if thing is None and (
         several := [x.recognised for x in own_things(focus.things) if x.recognised]
     ):
-        several.sort(key=lambda each: each.box)
+        several.sort(key=lambda each: centre(each.box))
         names = [each.name for each in several]
         guess = Guess("; ".join(names), prod(each.probability for each in several))
         return Prediction([guess], [(example_path(each), 1) for each in several], values=names)

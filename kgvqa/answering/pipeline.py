@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from kg.paths import GraphPath, spoken
+from kg.paths import GraphPath, concept_name, spoken
 from kgvqa.answering.answer import Answer, Gates, Guess, Step, Subject, TableQuery
 from kgvqa.context.samples import Context, Sample
 from kgvqa.vision.things import Thing, as_object
@@ -124,8 +124,11 @@ def subject_of(thing: Thing, sample: Sample) -> Subject:
 def _subject(context: Context, paths: Sequence[GraphPath]) -> Subject | None:
     if (focus := context.sample.focus) and focus.subject and focus.subject.name:
         return subject_of(focus.subject, context.sample)
-    if not paths:
+    if not paths or (focus and focus.identifies):
         return None
     entity = paths[0].concepts[-1]
+    for thing in focus.things if focus else ():
+        if thing.recognised and concept_name(thing.name) == entity:
+            return subject_of(thing, context.sample)
     boxes = (each.box for each in context.objects if entity in each.concepts and each.box)
     return Subject(spoken(entity), next(boxes, None))

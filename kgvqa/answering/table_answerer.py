@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from ingest.detections import CONFIDENT_OBJECT
 from kg.paths import GraphPath
 from kgvqa.answering.answer import Guess, Subject, TableQuery
 from kgvqa.answering.name_answerer import example_path
@@ -12,7 +11,7 @@ from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.focus import Focus
 from kgvqa.context.samples import Context, Sample, Seen
 from kgvqa.requests import MAX_PATHS
-from kgvqa.vision.things import as_detections
+from kgvqa.vision.things import as_detections, confident
 from retrieval.queries.execution import Outcome
 from retrieval.queries.reader import Label, TableReader
 from retrieval.queries.wording import in_words
@@ -84,8 +83,7 @@ class TableAnswerer:
 
 def _labels(focus: Focus) -> list[Label]:
     """The subject alone, or else each confident thing once."""
-    things = [x for x in focus.things if x.recognised or x.score >= CONFIDENT_OBJECT]
-    things = [focus.subject] if focus.subject else [] if focus.missing else things
+    things = [focus.subject] if focus.subject else [] if focus.missing else confident(focus.things)
     labels = {}
     for each in reversed(things):
         names = each.recognised.names if each.recognised else [(each.name, 1)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from ingest.detections import CONFIDENT_OBJECT, Box
+from ingest.detections import Box
 from ingest.photos import Photo, crops_of
 from kgvqa.context.references import (
     POSITIONS,
@@ -19,13 +19,13 @@ from kgvqa.context.references import (
     references,
     searches,
 )
-from kgvqa.vision.boxes import WHOLE, area, centre, intersection, overlap
+from kgvqa.vision.boxes import WHOLE, area, centre, overlap
 from kgvqa.vision.classes import BACKDROPS, KINDS, OTHER_KINDS
 from kgvqa.vision.colours import colour_share
 from kgvqa.vision.extraction import detector_classes
 from kgvqa.vision.pipeline import ImagePipeline
 from kgvqa.vision.tagger import Tagger
-from kgvqa.vision.things import Thing
+from kgvqa.vision.things import Thing, confident
 from retrieval.lemmas import lemma
 from retrieval.queries.grammar import Syntax, parse
 from retrieval.queries.words import AUXILIARIES, content_words
@@ -162,15 +162,9 @@ def _likeliest(things: Sequence[Thing], weights: Sequence[float]) -> tuple[Thing
 
 
 def _distinct_objects(things: Sequence[Thing]) -> list[Thing]:
-    """Those that one would tell apart by place or colour. An own thing hides what is inside it."""
-    own = [each for each in things if each.recognised]
-    others = [
-        each
-        for each in things
-        if each.box and not each.recognised and each.score >= CONFIDENT_OBJECT
-        if all(2 * intersection(each.box, x.box or WHOLE) < area(each.box) for x in own)
-    ]
-    return own + ([x for x in others if x.name not in (*BACKDROPS, "person")] or others * (not own))
+    """Those that one would tell apart by place or colour."""
+    boxed = [each for each in confident(things) if each.box]
+    return [each for each in boxed if each.name not in (*BACKDROPS, "person")] or boxed
 
 
 def _described(things: Sequence[Thing], reference: Reference, photo: Photo) -> list[float]:

@@ -31,18 +31,15 @@ _WHERE = re.compile(
 _LOCATIVES = frozenset(
     "in on at under behind beside near above below to by with from inside".split()
 )
-_KIND_OF = r"((kind|type|sort|variety|species|breed|model) of )?"
-_IDENTIFIES = re.compile(
-    rf"""((what|which)\ {_KIND_OF}(?P<noun>\w+\ )?(is|are)\ (the\ names?\ of\ )?
-            (this|that|it|these|those|they)(\ called|\ here|\ exactly)?
-        | what\ (this|it)\ is | what\ am\ i\ (looking\ at|holding) | what\ do\ you\ call\ (this|it)
-        | (identify|name|recogni[sz]e)\ (this|it|these) | what\ is\ its\ name
-        | (what|which)\ (of\ (my|our)\ )?(?P<plural>product|item|thing)s
-            \ (are|do\ you\ see|can\ you\ see)
-            (\ there|\ shown|\ visible)?(\ here|\ in\ {_PICTURE.replace(" ", r"\ ")})?
-    )(\ please)?[ ?.!]*$""",
-    re.VERBOSE,
+_NAME_QUESTIONS = (
+    r"(what|which) ((kind|type|sort|variety|species|breed|model) of )?(?P<noun>\w+ )?(is|are) "
+    r"(the names? of )?(this|that|it|these|those|they)( called| here| exactly)?",
+    r"what (this|it) is|what am i (looking at|holding)|what do you call (this|it)|what is its name",
+    r"(identify|name|recogni[sz]e) (this|it|these)",
+    r"(what|which) (of (my|our) )?(?P<plural>product|item|thing)s (are|do you see|can you see)"
+    rf"( there| shown| visible)?( here| in {_PICTURE})?",
 )
+_IDENTIFIES = re.compile(rf"\b({'|'.join(_NAME_QUESTIONS)})( please)?[ ?.!]*$")
 
 
 class Reference(NamedTuple):

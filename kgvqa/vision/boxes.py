@@ -38,6 +38,19 @@ def scaled(box: Sequence[float], width: float, height: float) -> Box:
     return box[0] * width, box[1] * height, box[2] * width, box[3] * height
 
 
+def elongation(shares: Box, width: float, height: float) -> float:
+    x1, y1, x2, y2 = scaled(shares, width, height)
+    return max(x2 - x1, y2 - y1) / min(x2 - x1, y2 - y1)
+
+
+def halves(shares: Box, width: float, height: float) -> tuple[Box, Box]:
+    """Cut across its longer side."""
+    (x1, y1, x2, y2), (x, y) = shares, centre(shares)
+    if (x2 - x1) * width >= (y2 - y1) * height:
+        return (x1, y1, x, y2), (x, y1, x2, y2)
+    return (x1, y1, x2, y), (x1, y, x2, y2)
+
+
 def shares_within(box: Box, photo: Detections) -> Box:
     """A user's box in pixels, as shares of the photo's sides."""
     width, height = photo.width or 1, photo.height or 1

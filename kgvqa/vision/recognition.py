@@ -14,7 +14,7 @@ from kg.examples import ExamplePhoto, ExampleStore
 from kg.paths import concept_name
 from kgvqa.console import progress
 from kgvqa.vision import extraction
-from kgvqa.vision.boxes import WHOLE, area, scaled
+from kgvqa.vision.boxes import WHOLE, area, elongation, halves, intersection, scaled
 from kgvqa.vision.example_index import EXAMPLE_ROWS, PATCHES, ExampleIndex, fitted, unit
 from kgvqa.vision.localisation import likely_regions
 from kgvqa.vision.tagger import prompt_vectors
@@ -26,7 +26,8 @@ VERSION = 1
 """Part of every cache key. Raise it with any change to what is recognised."""
 
 _FAINTEST = 0.005
-_FILLS_THE_PHOTO = 0.5
+_SETTLED = 0.5
+_MOST_HALVINGS, _LEAST_HALVED, _TWO_WIDE = 2, 0.28, 1.6
 _FAINTEST_REGION, _LARGEST_REGION = 0.1, 0.8
 _LOOK_ALIKES = 5
 _CENTRE = 0.18, 0.18, 0.82, 0.82
@@ -143,11 +144,28 @@ class Recogniser:
             return [x for x in self._in_regions(photo, [box]) if x.is_own >= _FAINTEST]
         embedded = extraction.embedded_photo(photo)
         whole = self._recognised(WHOLE, embedded.appearance_3V)
-        if whole.probability >= _FILLS_THE_PHOTO and not finds_all:
+        if whole.probability >= _SETTLED and not finds_all:
             return [whole]
         regions = likely_regions(embedded.patches_PV.astype(np.float32), self._directions_TV)
-        parts = self._in_regions(photo, [x for x in regions if area(x) < _LARGEST_REGION])
+        parts = self._one_thing_each(photo, list(regions), finds_all)
         return _distinct(whole, [each for each in parts if each.is_own >= _FAINTEST_REGION])
+
+    def _one_thing_each(self, photo: Photo, boxes: list[Box], finds_all: bool) -> list[Recognised]:
+        """Like things side by side make one region, so a large doubtful one is tried in halves."""
+        (width, height), found = open_photo(photo).size, list[Recognised]()
+        for _ in range(_MOST_HALVINGS + 1):
+            found += (
+                new := self._in_regions(photo, [x for x in boxes if area(x) < _LARGEST_REGION])
+            )
+            settled = {each.box for each in new if each.probability >= _SETTLED}
+            boxes = [
+                half
+                for box in boxes
+                if box not in settled and area(box) >= _LEAST_HALVED
+                if finds_all or elongation(box, width, height) >= _TWO_WIDE
+                for half in halves(box, width, height)
+            ]
+        return found
 
     def _in_regions(self, photo: Photo, boxes: Sequence[Box]) -> list[Recognised]:
         embedded = extraction.embed(crops_of(photo, boxes)) if boxes else []
@@ -170,12 +188,17 @@ class Recogniser:
 
 def _distinct(whole: Recognised, parts: Sequence[Recognised]) -> list[Recognised]:
     """Each thing once. The whole photo stands for one unless its parts are seen more surely."""
-    best = {each.name: each for each in sorted(parts, key=lambda each: each.probability)}
+    best: dict[str, Recognised] = {}
+    for part in sorted(parts, key=lambda each: -each.probability):
+        boxes = ((part.box, each.box) for each in best.values())
+        if all(2 * intersection(*pair) < min(map(area, pair)) for pair in boxes):
+            best.setdefault(part.name, part)
     rivals = [x for x in best.values() if x.probability > whole.probability]
     if (
         whole.is_own >= _FAINTEST
         and not any(x.name == whole.name for x in rivals)
         and len(rivals) < 2
     ):
-        best[whole.name] = whole
+        sure = (x for x in best.values() if x.probability >= min(_SETTLED, whole.probability))
+        best = {each.name: each for each in (*sure, whole)}
     return sorted(best.values(), key=lambda each: -each.probability)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ingest.detections import Box, DetectedObject, Detections, Picture
+from ingest.detections import CONFIDENT_OBJECT, Box, DetectedObject, Detections, Picture
 from kg.paths import concept_name
-from kgvqa.vision.boxes import WHOLE, area, centre, scaled
+from kgvqa.vision.boxes import WHOLE, area, centre, intersection, scaled
 from kgvqa.vision.recognition import Recognised
 from kgvqa.vision.salience import salience
 from kgvqa.vision.tagger import Tagger
@@ -54,6 +54,20 @@ def things_in(
             )
         )
     return things
+
+
+def confident(things: Sequence[Thing]) -> list[Thing]:
+    """An own thing hides what the detector makes of it."""
+    own = [each.recognised.box for each in things if each.recognised]
+    is_hidden = (
+        any(2 * intersection(each.box or WHOLE, box) > area(each.box or WHOLE) for box in own)
+        for each in things
+    )
+    return [
+        each
+        for each, hidden in zip(things, is_hidden, strict=True)
+        if each.recognised or (each.score >= CONFIDENT_OBJECT and not hidden)
+    ]
 
 
 def as_detections(things: Sequence[Thing], photo: Detections) -> Detections:

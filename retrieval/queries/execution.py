@@ -23,7 +23,7 @@ from retrieval.queries.readings import (
     Reading,
 )
 from retrieval.queries.schema import Attribute, Entry, Schema
-from retrieval.queries.words import content_words, stem
+from retrieval.queries.words import content_words, denies, stem
 
 _NAMES_IN_A_REASON = 6
 _ORDERS = {
@@ -73,7 +73,7 @@ class Executor:
         options = [(subject, thing) for subject in subjects for thing in subject.things(hop)]
         options = [x for x in options if not kin.isdisjoint(x[1].node.hops)] or options
         if len(options) <= MAX_MEMBERS:
-            outcomes = [self._about([thing], reading, limit) for _, thing in options]
+            outcomes = [self._about([x], self._inheriting(x, reading), limit) for _, x in options]
             if all(set(each.answers) == set(outcomes[0].answers) for each in outcomes):
                 return outcomes[0]._replace(
                     walks=[walk for each in outcomes for walk in each.walks],
@@ -82,6 +82,15 @@ class Executor:
                     things=[thing for _, thing in options],
                 )
         return Outcome(reason=self._which(subjects, [thing for _, thing in options]))
+
+    def _inheriting(self, thing: OwnThing, reading: Reading) -> Reading:
+        """A thing that lacks a fact has that of its class: every apple is sold as fruit."""
+        hop, schema = reading.hops[0], self._schema
+        if hop.forward and hop not in thing.node.hops:
+            for link in sorted(x for x in thing.node.hops if x.forward):
+                if schema.attribute(link).is_class and hop in schema.after(link):
+                    return reading._replace(before=(link, *reading.before))
+        return reading
 
     def _which(self, subjects: Sequence[Referent], things: Sequence[OwnThing]) -> str:
         names = [thing.node.text for thing in things]
@@ -278,7 +287,7 @@ class _Query:
         else:
             results = [
                 FLAGS.get(
-                    x.value.lower(), None if attribute.kind == "flag" else x.value.lower() != "none"
+                    x.value.lower(), None if attribute.kind == "flag" else not denies(x.value)
                 )
                 for x in walks
             ]
@@ -299,6 +308,8 @@ class _Query:
         asked, stored = (
             {stem(x) for x in content_words(text)} for text in (value.text, walk.value)
         )
+        if denies(walk.value) and asked and asked < stored:
+            return denies(value.text)
         # Stainless steel is steel, and may be metal.
         if asked and asked < stored and not value.text.istitle():
             return True if walk.value.lower().endswith(value.text.lower()) else None

@@ -16,7 +16,7 @@ from retrieval.lemmas import lemma
 from retrieval.queries.database import Database
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.schema import Entry, Schema, keys_of
-from retrieval.queries.words import DETERMINERS, content_words, is_content, stem, tokens_of
+from retrieval.queries.words import DETERMINERS, content_words, denies, is_content, stem, tokens_of
 
 EXACT, PARTIAL, SYNONYM, UNKNOWN = MATCHES = ("exact", "partial", "synonym", "unknown")
 MAX_MEMBERS = 25
@@ -182,6 +182,7 @@ class NameLinker:
             return None
         nodes = list(filter(self._is_a_name, self._schema.nodes(shared)))
         nodes = [node for node in nodes if not _is_another_activity(node, words)]
+        nodes = [node for node in nodes if denies(text) or not denies(node.text)]
         if is_label:
             nodes = [node for node in nodes if self._could_be_seen(node, text, words[-1])]
         return self._referent(text, PARTIAL, nodes, 0.9) if nodes else None

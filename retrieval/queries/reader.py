@@ -146,10 +146,10 @@ class TableReader:
             used = [outcome.subject] if outcome.subject else reading.subjects
             sureness = min((each.sureness for each in (*used, *reading.mentions)), default=1)
             is_final = not is_general(search, reading, topics)
-            others = self._of_look_alikes(proposal, reading)
-            sureness += others.pop(tuple(sorted(outcome.answers)), 0)
-            ranked = sorted(others.items(), key=lambda each: -each[1])
-            return TableAnswer(outcome, reading, _total(best), sureness, is_final, ranked)
+            agreeing, others = self._of_look_alikes(proposal, reading, outcome)
+            return TableAnswer(
+                outcome, reading, _total(best), sureness + agreeing, is_final, others
+            )
         if _total(refused) > none:
             reading, outcome, _ = refused[0]
             return TableAnswer(outcome, reading, 0, 0, is_a_final_refusal(search, reading, topics))
@@ -160,14 +160,25 @@ class TableReader:
         found = self._linker.label(label.text, label.is_exact)
         return found and found._replace(sureness=found.sureness * label.sureness)
 
-    def _of_look_alikes(self, proposal: Proposal, reading: Reading) -> dict[tuple[str, ...], float]:
+    def _of_look_alikes(
+        self, proposal: Proposal, reading: Reading, outcome: Outcome
+    ) -> tuple[float, list[tuple[Sequence[str], float]]]:
+        """The chance that it is another thing with the same answer, and the other answers."""
+        if reading.start != ONE_SEEN or len(proposal.labels) != 1:
+            return 0, []
+        [label], own = proposal.labels, tuple(sorted(outcome.answers))
         found = defaultdict[tuple[str, ...], float](float)
-        if reading.start == ONE_SEEN and len(proposal.labels) == 1:
-            for name, probability in proposal.labels[0].look_alikes:
-                if probability >= _WORTH_RUNNING and (other := self._linker.label(name, True)):
-                    answers = self.executor.run(reading._replace(subjects=(other,))).answers
-                    found[tuple(sorted(answers))] += probability
-        return found
+        known = label.sureness + sum(probability for _, probability in label.look_alikes)
+        for n, (name, probability) in enumerate(label.look_alikes):
+            if (not n or probability >= _WORTH_RUNNING) and (
+                other := self._linker.label(name, True)
+            ):
+                answers = tuple(
+                    sorted(self.executor.run(reading._replace(subjects=(other,))).answers)
+                )
+                # What the two nearest things share, a thing like them that has no examples may too.
+                found[answers] += probability + (not n and answers == own) * known * (1 - known)
+        return found.pop(own, 0), sorted(found.items(), key=lambda each: -each[1])
 
 
 def _total(group: Sequence[_Tried]) -> float:

@@ -55,6 +55,7 @@ _CONTRACTIONS = {
     r"n't\b": " not",
     r"'(?:re|ve|ll|d|m)\b": "",
     r"(?<=s)'(?=\s)": "'s",
+    r"\b(where) (?:is|are) (this|it|these|they|he|she) from\b": r"\1 does \2 come from",
     r"\bgrand-?(son|daughter|child|children|kid|father|mother|parent|dad|mom|heir)(s?)\b": (
         r"\1\2's \1\2"
     ),
@@ -64,6 +65,7 @@ _TOKEN = re.compile(
     r"|°?[^\W_]+(?:(?:[./-](?=\d)|(?<=\d)[./](?=\w)|'(?!s\b))[^\W_]+)*[+#]*|[.?!,;:](?=\s|$)",
     re.IGNORECASE,
 )
+_DENIAL = re.compile(r"^(none|nil)$|^(no|not|non|without|free (of|from))\b[ -]\D|\w[ -]free$")
 _DERIVED = _set("e r er or ion t ant ment ag al ist ship")
 
 
@@ -102,6 +104,11 @@ def ends_in_s(word: str) -> bool:
 
 def is_participle(word: str) -> bool:
     return lemma(word) != word and not word.endswith(("s", "ing", "er", "est", "ren", "men", "ple"))
+
+
+def denies(value: str) -> bool:
+    """As "none", "without pulp" and "gluten-free" do."""
+    return bool(_DENIAL.search(value.lower()))
 
 
 def opposites(word: str) -> frozenset[str]:

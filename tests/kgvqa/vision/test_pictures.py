@@ -53,7 +53,7 @@ def test_objects_and_features_are_right_and_cached_by_content(tmp_path, monkeypa
     assert torch.cosine_similarity(library, torch.tensor(whole), 0) > 0.99
     spoon = extraction.word_vectors(["a spoon"])[0]
     assert regions[labels.index("spoon")] @ spoon > regions[labels.index("cup")] @ spoon
-    monkeypatch.setattr(extraction, "_models", None)
+    monkeypatch.setattr(extraction, "_extracted", None)
     assert extraction.extract([shutil.copy(CUP_PHOTO, tmp_path / "x"), CAT_PHOTO.read_bytes()]) == [
         cup,
         cat,
@@ -262,7 +262,7 @@ def test_the_picture_cache_is_bounded_but_holds_a_whole_job(tmp_path, monkeypatc
     monkeypatch.setenv("KGVQA_CACHE", str(tmp_path))
     monkeypatch.setattr(extraction, "MAX_CACHED_PHOTOS", 2)
     looked, extracted = [], extraction._extracted
-    monkeypatch.setattr(extraction, "_extracted", lambda n, x: looked.extend(x) or extracted(n, x))
+    monkeypatch.setattr(extraction, "_extracted", lambda x, n: looked.extend(x) or extracted(x, n))
     photos = [CAT_PHOTO.read_bytes() + bytes(n) for n in range(4)]
     for some in (photos[:3], photos[:3], photos[3:], photos[2:], photos[:1]):
         extraction.extract(some)

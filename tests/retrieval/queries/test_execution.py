@@ -9,7 +9,7 @@ from kgvqa.workspace.layout import Workspace
 from retrieval.queries.database import Database
 from retrieval.queries.execution import Executor
 from retrieval.queries.grammar import parse
-from retrieval.queries.linking import NameLinker
+from retrieval.queries.linking import UNKNOWN, NameLinker, Referent
 from retrieval.queries.readings import (
     ALL_SEEN,
     COUNT,
@@ -31,6 +31,7 @@ T-4;Vice;holder;;;;;
 T-5;Vice;holder;Voltex;9 kg;;;no
 T-6;Refrigerator;cooler;Voltex;40 kg;;;no
 """,
+    "types.csv": "Group,Drawer,Oil\ncutter,top,with oil\nstriker,bottom,without oil\n",
     "suppliers.csv": "Supplier,Town\nACME GmbH,Köln\nVoltex,Leeds\n",
 }
 
@@ -100,3 +101,15 @@ def test_amounts_and_dates_are_compared_by_their_meaning(tables):
     assert within(tables.weight, "between 1000 g and 2 kg") == ["Axe", "Hammer"]
     assert within(tables.bought, "in 2024") == ["Saw", "Hammer"]
     assert within(tables.bought, "before February 2024") == ["Axe", "Hammer"]
+
+
+def test_a_thing_has_the_facts_of_its_class_that_it_lacks(tables):
+    assert [tables.run(x, tables.drawer) for x in ("saw", "hammer")] == [["top"], ["bottom"]]
+    assert 'no "Drawer"' in tables.run("refrigerator", tables.drawer)
+
+
+def test_a_value_that_denies_is_a_no(tables):
+    any_at_all, named = Condition((tables.oil,)), Condition((tables.oil,), Referent("oil", UNKNOWN))
+    for condition in (any_at_all, named):
+        answers = [tables.run(x, form=WHETHER, conditions=(condition,)) for x in ("saw", "hammer")]
+        assert answers == [["yes"], ["no"]]
