@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from kg.paths import GraphPath, concept_name, spoken
 from kgvqa.answering.answer import Answer, Gates, Guess, Step, Subject, TableQuery
 from kgvqa.context.samples import Context, Sample
-from kgvqa.vision.things import Thing, as_object
+from kgvqa.vision.things import SeenThing, as_object
 from retrieval.evidence import PATH_FEATURES
 
 RUNNERS_UP = 4
@@ -116,7 +116,7 @@ def cite(context: Context, prediction: Prediction, most_paths: int) -> Answer:
     )
 
 
-def subject_of(thing: Thing, sample: Sample) -> Subject:
+def subject_of(thing: SeenThing, sample: Sample) -> Subject:
     box = as_object(thing, sample.picture.detections).box
     return Subject(thing.name, box, thing.recognised and thing.recognised.example)
 

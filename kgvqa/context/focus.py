@@ -25,7 +25,7 @@ from kgvqa.vision.colours import colour_share
 from kgvqa.vision.extraction import detector_classes
 from kgvqa.vision.pipeline import ImagePipeline
 from kgvqa.vision.tagger import Tagger
-from kgvqa.vision.things import Thing, confident
+from kgvqa.vision.things import SeenThing, confident
 from retrieval.lemmas import lemma
 from retrieval.queries.grammar import Syntax, parse
 from retrieval.queries.words import AUXILIARIES, content_words
@@ -38,11 +38,11 @@ _POSITION_SCALE = 0.04
 
 
 class Focus(NamedTuple):
-    things: Sequence[Thing]
+    things: Sequence[SeenThing]
     """All that is seen."""
     question: str
     """With "this" in place of the words that picked the subject out."""
-    subject: Thing | None = None
+    subject: SeenThing | None = None
     """Without one, the question is about any of the things."""
     sureness: float = 1.0
     """That it is this one, and not another in the photo."""
@@ -70,7 +70,7 @@ def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline
     if (is_search and not asked) or not things:
         return focus
     if not asked and (noun := next(filter(tagger.knows, any_such(syntax)), None)):
-        general = Thing(noun, 1, None, 0, things[0].likeness, noun)
+        general = SeenThing(noun, 1, None, 0, things[0].likeness, noun)
         return focus._replace(subject=general)
     if is_plural and len(own := own_things(things)) > 1:
         return focus._replace(identifies=asked if asked and _fits(own[0], asked) else None)
@@ -95,7 +95,7 @@ def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline
 
 
 def _on(
-    subject: Thing, sureness: float, focus: Focus, syntax: Syntax, reference: Reference | None
+    subject: SeenThing, sureness: float, focus: Focus, syntax: Syntax, reference: Reference | None
 ) -> Focus:
     # A full name needs no photo, and "this carton" may say more to the tables than "this".
     is_kept = reference is None or (
@@ -110,7 +110,7 @@ def _on(
     return Focus(focus.things, question, subject, sureness, asked)
 
 
-def _fits(thing: Thing, asked: Identification) -> bool:
+def _fits(thing: SeenThing, asked: Identification) -> bool:
     """ "Which fruit is this?" asks for its name, and "Which brand is this?" does not."""
     return not asked.noun or bool(thing.recognised and _is_called(thing, [asked.noun]))
 
@@ -119,7 +119,7 @@ def _words(name: str) -> list[str]:
     return list(map(lemma, content_words(name)))
 
 
-def _is_called(thing: Thing, words: Sequence[str]) -> bool:
+def _is_called(thing: SeenThing, words: Sequence[str]) -> bool:
     if not words:
         return True
     *modifiers, noun = words
@@ -133,11 +133,11 @@ def _is_called(thing: Thing, words: Sequence[str]) -> bool:
     return bool(thing.recognised and is_general and thing.likeness(noun) > _LIKE)
 
 
-def own_things(things: Sequence[Thing]) -> list[Thing]:
+def own_things(things: Sequence[SeenThing]) -> list[SeenThing]:
     return [x for x in things if x.recognised and x.recognised.is_own >= _SURELY_OWN]
 
 
-def _main(things: Sequence[Thing]) -> tuple[Thing, float]:
+def _main(things: Sequence[SeenThing]) -> tuple[SeenThing, float]:
     """One of the user's own, unless it is both doubtful and off to the side."""
     general = [each for each in things if not each.recognised]
     best = max(general, key=lambda each: each.salience, default=None)
@@ -153,7 +153,7 @@ def _main(things: Sequence[Thing]) -> tuple[Thing, float]:
     return _likeliest(chosen, softmax([each.salience for each in chosen]).tolist())
 
 
-def _likeliest(things: Sequence[Thing], weights: Sequence[float]) -> tuple[Thing, float]:
+def _likeliest(things: Sequence[SeenThing], weights: Sequence[float]) -> tuple[SeenThing, float]:
     """Its rivals are boxes of other names. A tag is mostly another word for the same thing."""
     best = things[int(np.argmax(weights))]
     pairs = list(zip(things, weights, strict=True))
@@ -161,13 +161,13 @@ def _likeliest(things: Sequence[Thing], weights: Sequence[float]) -> tuple[Thing
     return best, 1 - rivals / sum(weights)
 
 
-def _distinct_objects(things: Sequence[Thing]) -> list[Thing]:
+def _distinct_objects(things: Sequence[SeenThing]) -> list[SeenThing]:
     """Those that one would tell apart by place or colour."""
     boxed = [each for each in confident(things) if each.box]
     return [each for each in boxed if each.name not in (*BACKDROPS, "person")] or boxed
 
 
-def _described(things: Sequence[Thing], reference: Reference, photo: Photo) -> list[float]:
+def _described(things: Sequence[SeenThing], reference: Reference, photo: Photo) -> list[float]:
     """Each thing's weight, or none if nothing fits."""
     boxes = [each.box or WHOLE for each in things]
     weights = np.array([area(box) * each.score for box, each in zip(boxes, things, strict=True)])
@@ -192,7 +192,7 @@ def _has_another_answer(syntax: Syntax, reference: Reference) -> bool:
 
 
 def _is_missing(
-    syntax: Syntax, reference: Reference, things: Sequence[Thing], tagger: Tagger
+    syntax: Syntax, reference: Reference, things: Sequence[SeenThing], tagger: Tagger
 ) -> bool:
     """Only what would have been seen: not the weather, or a price."""
     noun = " ".join(reference.words)
@@ -205,4 +205,4 @@ def _is_missing(
         )
         if is_a_topic or syntax.pointer is not None or not tagger.knows(noun):
             return False
-    return things[0].likeness(noun) < _UNLIKE
+    return max(each.likeness(noun) for each in things) < _UNLIKE

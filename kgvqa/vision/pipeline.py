@@ -19,7 +19,7 @@ from kgvqa.vision import extraction
 from kgvqa.vision.boxes import overlap
 from kgvqa.vision.recognition import Recogniser
 from kgvqa.vision.tagger import Tagger
-from kgvqa.vision.things import Thing, as_detections, things_in
+from kgvqa.vision.things import SeenThing, as_detections, things_in
 from kgvqa.workspace import caches
 from retrieval import tag_vocabulary
 from retrieval.cache import digest
@@ -48,14 +48,14 @@ class ImagePipeline:
         pairs = zip(photos, _extracted(photos), strict=True)
         return [as_detections(self.things(photo), each.detections) for photo, each in pairs]
 
-    def things(self, photo: Photo, finds_all: bool = False) -> list[Thing]:
+    def things(self, photo: Photo, finds_all: bool = False) -> list[SeenThing]:
         [picture], recogniser = self.tagged([photo]), self.recogniser()
         own = recogniser.recognise(photo, None, finds_all)
         things = things_in(picture, self.tagger(), own, self._classes)
         # Where there are examples, they know a thing better than its name does.
         return [x for x in things if x.box or concept_name(x.name) not in recogniser.concepts]
 
-    def thing_at(self, photo: Photo, box: Box, things: Sequence[Thing]) -> Thing:
+    def thing_at(self, photo: Photo, box: Box, things: Sequence[SeenThing]) -> SeenThing:
         """An own thing, or else the object with that box, or else the best tag for that part."""
         own, tagger = self.recogniser().recognise(photo, box), self.tagger()
         boxed = [
@@ -67,7 +67,7 @@ class ImagePipeline:
         picture = Picture(detections=Detections(objects=[]), features=part.pooled_RV.tobytes())
         inside = things_in(tagger.tagged(picture), tagger, own, self._classes)
         if not inside:
-            return Thing("", 0, box, 0, partial(tagger.likeness, picture), "")
+            return SeenThing("", 0, box, 0, partial(tagger.likeness, picture), "")
         return (inside[0] if own else max(inside, key=lambda x: x.salience))._replace(box=box)
 
     def recogniser(self) -> Recogniser:

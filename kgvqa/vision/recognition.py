@@ -15,14 +15,14 @@ from kg.paths import concept_name
 from kgvqa.console import progress
 from kgvqa.vision import extraction
 from kgvqa.vision.boxes import WHOLE, area, elongation, halves, intersection, scaled
-from kgvqa.vision.example_index import EXAMPLE_ROWS, PATCHES, ExampleIndex, fitted, unit
+from kgvqa.vision.example_index import EXAMPLE_ROWS, PATCHES, POOLED, ExampleIndex, fitted, unit
 from kgvqa.vision.localisation import likely_regions
 from kgvqa.vision.tagger import prompt_vectors
 from kgvqa.workspace import caches
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
-VERSION = 1
+VERSION = 3
 """Part of every cache key. Raise it with any change to what is recognised."""
 
 _FAINTEST = 0.005
@@ -40,6 +40,8 @@ class Recognised(NamedTuple):
     """With their probabilities, the likeliest first."""
     example: str
     """The file of the likeliest one's nearest example."""
+    features: bytes
+    """The pooled vector of that part of the photo."""
 
     @property
     def name(self) -> str:
@@ -55,7 +57,9 @@ class Recognised(NamedTuple):
         return sum(probability for _, probability in self.names)
 
 
-_RESULTS = TypeAdapter(list[Recognised])
+_RESULTS = TypeAdapter(
+    list[Recognised], config={"ser_json_bytes": "base64", "val_json_bytes": "base64"}
+)
 
 
 def example_vectors(images: Sequence[Image], names: Sequence[str]) -> list[bytes]:
@@ -174,7 +178,7 @@ class Recogniser:
     def _recognised(self, box: Box, appearance_3V: np.ndarray) -> Recognised:
         things, probabilities, nearest = self.index.ranked(appearance_3V.astype(np.float32))
         names = list(zip(things, probabilities, strict=True))[:_LOOK_ALIKES]
-        return Recognised(box, names, self.examples[nearest].file)
+        return Recognised(box, names, self.examples[nearest].file, appearance_3V[POOLED].tobytes())
 
     @cached_property
     def _directions_TV(self) -> Floats:

@@ -15,7 +15,7 @@ from kgvqa.vision.tagger import Tagger
 _OWN_BONUS = 2.0
 
 
-class Thing(NamedTuple):
+class SeenThing(NamedTuple):
     name: str
     score: float
     box: Box | None
@@ -23,7 +23,7 @@ class Thing(NamedTuple):
     salience: float
     """Log odds of being the main thing. Those that are `recognised` have a scale of their own."""
     likeness: Callable[[str], float]
-    """Of a word to its photo."""
+    """Of a word to the photo, or if it is `recognised`, to its part of that."""
     kind: str
     """What the graph may know it as: its name, or the class of one of the user's things."""
     recognised: Recognised | None = None
@@ -34,7 +34,7 @@ class Thing(NamedTuple):
 
 def things_in(
     picture: Picture, tagger: Tagger, own: Sequence[Recognised], classes: Mapping[str, str]
-) -> list[Thing]:
+) -> list[SeenThing]:
     """`picture` is tagged. `classes` is by concept."""
     seen, likeness, things = picture.detections, partial(tagger.likeness, picture), []
     for each in own:
@@ -42,21 +42,23 @@ def things_in(
         kind = classes.get(concept_name(each.name), each.name)
         odds = 3 * math.log(weight * math.sqrt(each.is_own))
         share = sum(p for name, p in each.names if classes.get(concept_name(name), name) == kind)
+        part = Picture(detections=Detections(objects=[]), features=each.features)
+        own_likeness = partial(tagger.likeness, part)
         things.append(
-            Thing(each.name, each.probability, each.box, odds, likeness, kind, each, share)
+            SeenThing(each.name, each.probability, each.box, odds, own_likeness, kind, each, share)
         )
     for found, odds in zip(seen.objects, salience(picture, tagger), strict=True):
         box = scaled(seen.shares(found.box), 1, 1) if found.box else None
         odds += _OWN_BONUS * (is_own := tagger.is_own(found.label))
         things.append(
-            Thing(
+            SeenThing(
                 found.label, found.score or 0, box, odds, likeness, found.label, is_in_facts=is_own
             )
         )
     return things
 
 
-def confident(things: Sequence[Thing]) -> list[Thing]:
+def confident(things: Sequence[SeenThing]) -> list[SeenThing]:
     """An own thing hides what the detector makes of it."""
     own = [each.recognised.box for each in things if each.recognised]
     is_hidden = (
@@ -70,12 +72,12 @@ def confident(things: Sequence[Thing]) -> list[Thing]:
     ]
 
 
-def as_detections(things: Sequence[Thing], photo: Detections) -> Detections:
+def as_detections(things: Sequence[SeenThing], photo: Detections) -> Detections:
     """With boxes in the pixels of `photo`."""
     return photo.model_copy(update={"objects": [as_object(each, photo) for each in things]})
 
 
-def as_object(thing: Thing, photo: Detections) -> DetectedObject:
+def as_object(thing: SeenThing, photo: Detections) -> DetectedObject:
     x1, y1, x2, y2 = map(round, scaled(thing.box or WHOLE, photo.width or 1, photo.height or 1))
     box = (x1, y1, x2, y2) if thing.box else None
     return DetectedObject(

@@ -308,10 +308,10 @@ class _Query:
         asked, stored = (
             {stem(x) for x in content_words(text)} for text in (value.text, walk.value)
         )
-        if denies(walk.value) and asked and asked < stored:
+        if denies(walk.value) and asked and asked <= stored:
             return denies(value.text)
         # Stainless steel is steel, and may be metal.
-        if asked and asked < stored and not value.text.istitle():
+        if asked and asked <= stored and not value.text.istitle():
             return True if walk.value.lower().endswith(value.text.lower()) else None
         if value.match == UNKNOWN or hop.inverse not in value.own_hops:
             related = (

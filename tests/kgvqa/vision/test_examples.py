@@ -59,7 +59,7 @@ def test_a_running_engine_knows_a_thing_from_when_it_is_added_until_it_is_remove
     store, folder, tmp_path
 ):
     with Engine() as engine:
-        assert engine.ask(WHAT, image=CAT_PHOTO).answer == "cat"
+        assert engine.look(CAT_PHOTO).objects[0].label == "cat"
         report = kgvqa("ingest", "examples", folder)
         assert (report["things"], report["added"], report["confused"]) == (2, 4, [])
         answer = engine.ask(WHAT, image=CAT_PHOTO)
@@ -133,7 +133,7 @@ def test_look_alikes_lower_the_confidence_only_where_their_facts_differ(store, f
         )
     assert {name.answer, name.runners_up[0].answer} == {"Tibbles", "Twin"}
     assert {price.answer, price.runners_up[0].answer} == {"20", "30"}
-    assert max(name.confidence, price.confidence) <= 0.5 < 0.7 < supplier.confidence
+    assert max(name.confidence, price.confidence) < 0.7 < 0.9 < supplier.confidence
 
 
 @embedded
