@@ -88,7 +88,8 @@ def references(syntax: Syntax) -> Iterator[Reference]:
     if pointer is not None and syntax.word(pointer) in ("this", "that", "these", "those"):
         yield from _starting_at(syntax, pointer, points=True)
     for n, word in enumerate(syntax.words):
-        if word == "the" and syntax.word(n - 1) not in _LOCATIVES:
+        is_aside = syntax.word(n - 1) in (*_LOCATIVES, "than") or syntax.word(n - 2) == "to"
+        if word == "the" and not is_aside:
             yield from _starting_at(syntax, n, points=False)
     if pointer is not None and syntax.word(pointer) in ("it", "its"):
         yield Reference(range(0), [], None, [], True)

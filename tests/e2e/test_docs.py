@@ -58,6 +58,7 @@ def desk(tmp_path_factory):
         testdev = {f"1{key}": question for key, question in val.items()}
         Path("gqa/testdev_balanced_questions.json").write_text(json.dumps(testdev))
         photos = ["PHOTO.jpg", "photo.jpg", "new.jpg", "photos/a.jpg", "depot/a.jpg", "depot/b.jpg"]
+        photos += ["examples/cat.jpg", "examples/cup.jpg"]
         photos += [f"gqa/images/{n}.jpg" for n in range(24)]
         photos += [f"fvqa/new_dataset_release/images/{n}.jpg" for n in range(40)]
         photos += [f"visual7w/images/v7w_{n}.jpg" for n in range(48)]

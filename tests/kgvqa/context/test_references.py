@@ -31,7 +31,8 @@ def test_the_words_that_pick_a_thing_out(question, words, colour, positions, rew
 
 
 def test_a_landmark_is_not_the_subject():
-    assert [each.words for each in references(parse("What lies under the table?"))] == []
+    for question in ("What lies under the table?", "What helps to cross the street?"):
+        assert list(references(parse(question))) == []
 
 
 @pytest.mark.parametrize(
