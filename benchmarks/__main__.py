@@ -66,6 +66,7 @@ BENCHMARKS = {
         "benchmarks.own_facts {data} accuracy crowds reader",
         "benchmarks.own_facts {data} accuracy crowds --store neo4j",
     ],
+    "things": ["benchmarks.own_things {data} accuracy subjects collages speed"],
     "pixels": [
         *OKVQA_RUN,
         ingest("okvqa", "--available-only"),

@@ -67,13 +67,19 @@ def percent(flags):
     return f"{100 * sum(flags) / len(flags):.1f}% of {len(flags)}"
 
 
-def accuracy(data, workspaces):
+def answered(data, workspaces):
+    """For each test photo: the product with each workspace's name for it, and a fact asked for."""
     five, shop, fewer = map(Engine, workspaces)
-    asked, chance, named, cited = questions_about(data), random.Random(0), [], []
+    asked, named, cited = questions_about(data), [], []
     for photo, product in test_photos(data):
         named.append((product, *(each.ask(WHAT, image=photo) for each in (five, shop, fewer))))
-        answer = five.ask((question := chance.choice(asked[product]))["question"], image=photo)
+        question = random.Random(photo).choice(asked[product])
+        answer = five.ask(question["question"], image=photo)
         cited.append((question, answer.answers, answer.confidence))
+    return named, cited
+
+
+def accuracy(named, cited, workspaces):
     kept = set(workspaces[2].graph_store.examples.things())
     for name, column in (("five examples", 1), ("the web shop's picture", 2)):
         right = percent(x[column].answer == x[0] for x in named)
@@ -85,7 +91,6 @@ def accuracy(data, workspaces):
     print("left out, and named:", percent(bool(y) for x, y in sure if x not in kept))
     print("kept, and rightly named:", percent(x == y for x, y in sure if x in kept))
     print("from photo to fact:", Scores.of(cited))
-    return named, cited
 
 
 def subjects(data, workspace):
@@ -183,7 +188,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         workspaces = prepared(chosen.data, chosen.keep or Path(folder))
         if "accuracy" in chosen.parts:
-            accuracy(chosen.data, workspaces)
+            accuracy(*answered(chosen.data, workspaces), workspaces)
         if "subjects" in chosen.parts:
             subjects(chosen.data, workspaces[0])
         if "collages" in chosen.parts:

@@ -19,7 +19,7 @@ from kgvqa.context.references import (
     references,
     searches,
 )
-from kgvqa.vision.boxes import WHOLE, area, centre, overlap
+from kgvqa.vision.boxes import WHOLE, area, centre, intersection, overlap
 from kgvqa.vision.classes import BACKDROPS, KINDS, OTHER_KINDS
 from kgvqa.vision.colours import colour_share
 from kgvqa.vision.extraction import detector_classes
@@ -30,9 +30,8 @@ from retrieval.lemmas import lemma
 from retrieval.queries.grammar import Syntax, parse
 from retrieval.queries.words import AUXILIARIES, content_words
 
-_SURELY_OWN = 0.2
-_SAME_REGION, _LARGE = 0.3, 0.2
 _LIKE, _UNLIKE = 4.5, 2.0
+_SAME_REGION = 0.25
 _LEAST_COLOUR = 0.12
 _POSITION_SCALE = 0.04
 
@@ -76,8 +75,21 @@ def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline
         return focus._replace(identifies=asked if asked and _fits(own[0], asked) else None)
     if asked and not options:
         options = [Reference(range(0), [], None, [], True)]
+    return _resolved(focus, options, syntax, photo, tagger)
+
+
+def _resolved(
+    focus: Focus, options: Sequence[Reference], syntax: Syntax, photo: Photo, tagger: Tagger
+) -> Focus:
+    """By the first of the ways to take the question's words that fits something."""
+    things = focus.things
     for reference in options:
         fitting = [each for each in things if _is_called(each, reference.words)]
+        fitting += [
+            own
+            for own in own_things(things)
+            if own not in fitting and any(_is_seen_as(own, x, reference.points) for x in fitting)
+        ]
         if reference.is_described:
             fitting = _distinct_objects(fitting)
             if weights := _described(fitting, reference, photo):
@@ -86,7 +98,9 @@ def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline
             return focus
         elif fitting:
             return _on(*_main(fitting), focus, syntax, reference)
-        if _is_missing(syntax, reference, things, tagger):
+        # "This gadget" is the user's thing, whatever the photo makes of that word.
+        is_own = reference.points and not reference.is_described and own_things(things)
+        if not is_own and _is_missing(syntax, reference, things, tagger):
             words = syntax.typed[reference.span.start : reference.span.stop]
             focus = focus._replace(missing=" ".join(words))
             if reference.points or reference.is_described:
@@ -101,13 +115,12 @@ def _on(
     is_kept = reference is None or (
         not reference.is_described and (reference.points or reference.words == _words(subject.name))
     )
-    question = pointed(syntax, reference) if reference and not is_kept else focus.question
     plain = pointed(syntax, reference) if reference else focus.question
     asked = focus.identifies or identification(" ".join(parse(plain).words))
     if asked and not _fits(subject, asked) and is_kept and not subject.recognised:
         return focus._replace(identifies=None)  # "What sport is this?" is about the whole scene
     asked = asked if asked and _fits(subject, asked) else None
-    return Focus(focus.things, question, subject, sureness, asked)
+    return Focus(focus.things, focus.question if is_kept else plain, subject, sureness, asked)
 
 
 def _fits(thing: SeenThing, asked: Identification) -> bool:
@@ -133,23 +146,21 @@ def _is_called(thing: SeenThing, words: Sequence[str]) -> bool:
     return bool(thing.recognised and is_general and thing.likeness(noun) > _LIKE)
 
 
+def _is_seen_as(own: SeenThing, general: SeenThing, is_pointed_at: bool) -> bool:
+    """ "The bottle" is the user's product that the detector takes for one."""
+    if general.box is None or own.box is None:
+        return is_pointed_at
+    is_inside = 2 * intersection(own.box, general.box) > area(general.box)
+    return is_inside and (is_pointed_at or overlap(own.box, general.box) > _SAME_REGION)
+
+
 def own_things(things: Sequence[SeenThing]) -> list[SeenThing]:
-    return [x for x in things if x.recognised and x.recognised.is_own >= _SURELY_OWN]
+    return [each for each in things if each.recognised]
 
 
 def _main(things: Sequence[SeenThing]) -> tuple[SeenThing, float]:
-    """One of the user's own, unless it is both doubtful and off to the side."""
-    general = [each for each in things if not each.recognised]
-    best = max(general, key=lambda each: each.salience, default=None)
-    own = own_things(things) or [
-        each
-        for each in things
-        if each.recognised and each.box
-        if area(each.box) > _LARGE
-        or not (best and best.box)
-        or overlap(each.box, best.box) > _SAME_REGION
-    ]
-    chosen = own or general
+    """One of the user's own, if there is any."""
+    chosen = own_things(things) or things
     return _likeliest(chosen, softmax([each.salience for each in chosen]).tolist())
 
 

@@ -77,7 +77,7 @@ function showAnswer(result, photo) {
   if (result.answer === null) notes.push(result.reason);
   else if (result.query) notes.push(`Read as: ${result.query.text}.`);
   else if (result.traversal?.length) notes.push("Choose a step to see where it leads.");
-  else if (!result.paths.length) notes.push("The model learnt this; no fact of the graph says so.");
+  else if (!result.paths.length) notes.push("A model saw or recalled this; no fact of the graph says so.");
   byId("note").textContent = notes.join(" ");
   for (const path of result.paths) {
     const origins = path.edges.filter((edge) => edge.file).map(origin);

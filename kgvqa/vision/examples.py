@@ -78,8 +78,9 @@ def add_photos(
 def _encode(store: GraphStore, new: Sequence[tuple[NamedPhoto, ExamplePhoto]]) -> list[str]:
     """Each few are stored at once, so a command that is stopped goes on where it was."""
     faults = []
-    if new:
-        prompt_vectors([photo.thing for photo, _ in new])  # in one go, since the model is not kept
+    if not new:
+        return []
+    prompt_vectors([photo.thing for photo, _ in new])  # in one go, since the model is not kept
     with progress("Example photos", len(new)) as advance:
         for part in chunks(new, _PHOTOS_PER_CHANGE):
             images, examples = [], []

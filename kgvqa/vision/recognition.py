@@ -22,13 +22,13 @@ from kgvqa.workspace import caches
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
-VERSION = 3
+VERSION = 4
 """Part of every cache key. Raise it with any change to what is recognised."""
 
 _FAINTEST = 0.005
 _SETTLED = 0.5
 _MOST_HALVINGS, _LEAST_HALVED, _TWO_WIDE = 2, 0.28, 1.6
-_FAINTEST_REGION, _LARGEST_REGION = 0.1, 0.8
+_FAINTEST_REGION, _LARGEST_REGION = 0.02, 0.8
 _LOOK_ALIKES = 5
 _CENTRE = 0.18, 0.18, 0.82, 0.82
 

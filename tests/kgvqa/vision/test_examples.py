@@ -107,6 +107,7 @@ def test_each_of_several_things_is_found_and_can_be_picked_out(graph, folder, tm
         "What is the one on the right?": ["CUP-7"],
         "Who supplies the one on the left?": ["Acme"],
         "Who supplies the animal?": ["Acme"],
+        "Who supplies the cup?": ["Voltex"],
         "What is the price of the red one?": ["4.50"],
         "Which of these is cheaper?": ["Espresso cup"],
     }
