@@ -75,7 +75,7 @@ def calibrate(context: Context, prediction: Prediction) -> Prediction:
             return Prediction(
                 [], reason=f'I do not see "{focus.missing}" in the photo.', is_final=True
             )
-        sureness = focus.sureness * (focus.subject.kind_score if focus.subject else 1)
+        sureness = focus.sureness * focus.subject.kind_score if focus.subject else 1
         prediction = prediction._replace(guesses=[Guess(x, p * sureness) for x, p in guesses])
     if guesses and not context.has_nothing and _is_grounded(context, guesses[0]):
         return prediction

@@ -83,7 +83,8 @@ class TableAnswerer:
 
 def _labels(focus: Focus) -> list[Label]:
     """The subject alone, or else each confident thing once."""
-    things = [focus.subject] if focus.subject else [] if focus.missing else confident(focus.things)
+    subject = focus.subject or focus.implied
+    things = [subject] if subject else [] if focus.missing else confident(focus.things)
     labels = {}
     for each in reversed(things):
         names = each.recognised.names if each.recognised else [(each.name, 1)]
@@ -106,6 +107,6 @@ def _subject(outcome: Outcome, context: Context) -> Subject | None:
         x.box for x in objects if x.box and not set(x.concepts).isdisjoint(outcome.subject.names)
     )
     name = outcome.things[0].node.text if len(outcome.things) == 1 else outcome.subject.text
-    if focus and focus.subject and not outcome.subject.span:
-        return subject_of(focus.subject, context.sample)._replace(name=name)
+    if focus and (thing := focus.subject or focus.implied) and not outcome.subject.span:
+        return subject_of(thing, context.sample)._replace(name=name)
     return Subject(name, next(boxes, None))

@@ -15,6 +15,7 @@ from kgvqa.context.references import (
     any_such,
     bare_position,
     identification,
+    is_about_several,
     pointed,
     references,
     searches,
@@ -48,6 +49,8 @@ class Focus(NamedTuple):
     identifies: Identification | None = None
     missing: str | None = None
     """What the question names that is not there."""
+    implied: SeenThing | None = None
+    """Without a subject: the user's thing that "What's the price?" would be about."""
 
 
 def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline) -> Focus:
@@ -56,9 +59,7 @@ def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline
     is_search = searches(syntax)
     options = [*filter(None, [bare_position(syntax)]), *references(syntax)]
     asked = identification(" ".join(syntax.words))
-    is_plural = syntax.has("these", "those", "them", "they", "both") or bool(
-        asked and asked.wants_all
-    )
+    is_plural = is_about_several(syntax) or bool(asked and asked.wants_all)
     finds_all = is_search or is_plural or any(each.is_described for each in options)
     things, tagger = images.things(photo, finds_all and not box), images.tagger()
     focus = Focus(things, question, identifies=asked)
@@ -105,7 +106,11 @@ def _resolved(
             focus = focus._replace(missing=" ".join(words))
             if reference.points or reference.is_described:
                 break
-    return focus
+    own = [each for each in confident(things) if each.recognised or each.is_in_facts]
+    if focus.missing or not own or syntax.degree or syntax.may_count or syntax.has("which"):
+        return focus
+    implied, sureness = _main(own)
+    return focus._replace(implied=implied, sureness=sureness)
 
 
 def _on(

@@ -78,8 +78,16 @@ def searches(syntax: Syntax) -> bool:
     is_choice = syntax.has(
         "of these", "of them", "of those", "which one", "what in the", "what in this"
     )
+    is_choice &= syntax.has("which") or not syntax.has("one of these", "one of those")
     is_open = intent.compares and (syntax.asks_for_a_thing or syntax.has("which is"))
     return is_choice or (is_open and syntax.pointer is None) or syntax.names_the_surroundings
+
+
+def is_about_several(syntax: Syntax) -> bool:
+    """ "One of these" is any one."""
+    pointer = -1 if syntax.pointer is None else syntax.pointer
+    is_plural = syntax.word(pointer) in ("these", "those", "them", "they") or syntax.has("both")
+    return is_plural and not syntax.says(pointer - 2, "one of")
 
 
 def references(syntax: Syntax) -> Iterator[Reference]:

@@ -98,6 +98,8 @@ class Syntax(NamedTuple):
         """Where it says "this", "it" or the like."""
         places = [n for n, word in enumerate(self.words) if word in POINTERS]
         places = [n for n in places if self.word(n + 1) not in _PICTURES]
+        # In "What do they make it from?", "they" is nobody.
+        places = [n for n in places if self.words[n] != "they" or not self.has("it", "this")]
         places = places or [n for n in range(len(self.words)) if self.says(n, "that one")]
         return next((n for n in places if n >= self.main), places[0] if places else None)
 
@@ -232,7 +234,7 @@ def _bounds(syntax: Syntax) -> Iterator[Bound]:
     for n, word in enumerate(words):
         is_spelled = word in _NUMBERS and syntax.word(n - 1) in ("than", "least", "most", *_BOUNDS)
         amount = str(_NUMBERS.index(word)) if is_spelled else syntax.typed[n]
-        if (number := quantity(amount, Notation())) is None:
+        if (number := quantity(amount, Notation())) is None or syntax.word(n - 1) == "per":
             continue
         start, stop, operator, degree = n, n + 1, "=", None
         if syntax.word(n - 1) in CURRENCIES:

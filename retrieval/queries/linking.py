@@ -134,6 +134,8 @@ class NameLinker:
             )
             if not (referent or overlaps) and syntax.word(span.start - 1) in DETERMINERS:
                 referent = self._synonym(texts[span])
+            if referent and _has_another_object(syntax, span, referent):
+                continue
             if referent and referent.match == PARTIAL and _is_a_proper_name(syntax, span):
                 referent = referent._replace(match=EXACT)
             if referent:
@@ -142,7 +144,9 @@ class NameLinker:
         kept = [
             x._replace(span=span)
             for span, x in found.items()
-            if not self._is_modified(syntax, span, x, covered)
+            if not (
+                self._is_modified(syntax, span, x, covered) or self._is_a_title(syntax, span, x)
+            )
         ]
         return sorted(kept[:_MAX_MENTIONS], key=lambda each: each.span.start)
 
@@ -158,6 +162,20 @@ class NameLinker:
             and is_content(word)
             and word not in _HARMLESS
             and stem(word) not in self._attribute_stems
+        )
+
+    def _is_a_title(self, syntax: Syntax, span: range, named: Referent) -> bool:
+        """A value such as "protein" is none in "How much protein?", if a column measures it."""
+        said = " ".join(syntax.words[span.start : span.stop])
+        is_measured = syntax.word(span.stop) in ("content", "level", "per") or any(
+            syntax.says(span.start - 2, each) for each in ("how much", "amount of")
+        )
+        return any(
+            (each.phrase != said and syntax.has(each.phrase) and not named.text.istitle())
+            or (is_measured and each.kind == "number")
+            for each in self._schema.attributes.values()
+            if f" {said} " in f" {each.phrase} "
+            and syntax.words.count(syntax.words[span.start]) == 1
         )
 
     def _is_a_name(self, node: Entry) -> bool:
@@ -258,6 +276,14 @@ def _is_another_activity(node: Entry, words: Sequence[str]) -> bool:
     return (
         first.islower() and first.endswith("ing") and lemma(first) != first and first not in words
     )
+
+
+def _has_another_object(syntax: Syntax, span: range, named: Referent) -> bool:
+    """The "driving" of "driving cars" is not that of "driving nails"."""
+    verb, after = syntax.word(span.stop - 1), syntax.word(span.stop)
+    phrases = (node.text.split() for node in named.nodes)
+    is_verb = verb.endswith("ing") and is_content(after)
+    return is_verb and all(words[0] == verb and after not in words for words in phrases)
 
 
 def _within(span: range, others: dict[range, Referent]) -> bool:

@@ -178,7 +178,8 @@ class TableReader:
                 )
                 # What the two nearest things share, a thing like them that has no examples may too.
                 found[answers] += probability + (not n and answers == own) * known * (1 - known)
-        return found.pop(own, 0), sorted(found.items(), key=lambda each: -each[1])
+        agreeing, others = found.pop(own, 0), (x for x in found.items() if x[1] >= _WORTH_RUNNING)
+        return agreeing, sorted(others, key=lambda each: -each[1])
 
 
 def _total(group: Sequence[_Tried]) -> float:

@@ -215,10 +215,11 @@ def test_an_ingest_does_not_go_by_a_member_that_lags(neo4j, tmp_path, monkeypatc
     """A cluster sends reads to any member. This one has yet to see the first file."""
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text(f"{name}x,isa,tool")
+    read = Connection.read
     stale = {work: Connection(neo4j.server).read(work) for work in (state.current, state.own_facts)}
     kgvqa("ingest", "facts", tmp_path / "a.csv")
     with monkeypatch.context() as patch:
-        patch.setattr(Connection, "read", lambda _, work: stale[work])
+        patch.setattr(Connection, "read", lambda self, x: stale[x] if x in stale else read(self, x))
         kgvqa("ingest", "facts", tmp_path / "b.csv")
     assert kgvqa("status")["graph"]["files"] == {"a.csv": 1, "b.csv": 1}
 

@@ -97,6 +97,22 @@ def test_a_scene_is_not_taken_for_a_thing_in_it(tables):
 
 
 @embedded
+def test_a_word_may_be_both_a_value_and_part_of_a_title(store, tmp_path):
+    (table := tmp_path / "food.csv").write_text(
+        "Food,Protein per 100 g,Rich in,Made from\nTofu,8 g,protein,soya\nJam,1 g,sugar,plums\n"
+    )
+    kgvqa("ingest", "facts", table)
+    expected = {
+        "How much protein does this have?": "1 g",
+        "protein per 100 g?": "1 g",
+        "Which food is rich in protein?": "Tofu",
+        "What do they make it from?": "plums",
+    }
+    with Engine() as engine:
+        assert {each: engine.ask(each, labels="jam").answer for each in expected} == expected
+
+
+@embedded
 def test_the_service_takes_a_question_alone(tables):
     asked = {"question": "What is a cup used for?", "only_facts": True}
     with serving() as client:

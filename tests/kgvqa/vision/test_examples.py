@@ -130,7 +130,7 @@ def test_look_alikes_lower_the_confidence_only_where_their_facts_differ(store, f
     with Engine() as engine:
         name, price, supplier = (
             engine.ask(each, image=CAT_PHOTO)
-            for each in (WHAT, "What is its price?", "Who supplies this?")
+            for each in (WHAT, "What's the price?", "Who supplies this?")
         )
     assert {name.answer, name.runners_up[0].answer} == {"Tibbles", "Twin"}
     assert {price.answer, price.runners_up[0].answer} == {"20", "30"}
