@@ -80,7 +80,7 @@ class Request(BaseModel):
         if self.labels is not None and self.image is not None:
             raise ValueError("give either labels or an image")
         if self.box and self.image is None:
-            raise ValueError("a box is part of a photo, so give an image with it")
+            raise ValueError("box marks a part of a photo, so give an image with it")
         return self
 
     def reply(self, result: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from math import prod
 from kg.paths import Edge, GraphPath, concept_name
 from kg.relations import OTHER
 from kgvqa.answering.answer import Guess
-from kgvqa.answering.pipeline import Prediction, subject_of
+from kgvqa.answering.pipeline import Prediction, not_seen, subject_of
 from kgvqa.context.focus import Focus, own_things
 from kgvqa.context.samples import Context, Sample, Seen
 from kgvqa.vision.boxes import centre
@@ -42,6 +42,8 @@ def _objects(sample: Sample) -> list[Seen]:
 
 def _prediction(sample: Sample, focus: Focus) -> Prediction:
     thing = focus.subject
+    if focus.missing:
+        return not_seen(focus.missing)
     if thing is None and (
         several := [x.recognised for x in own_things(focus.things) if x.recognised]
     ):

@@ -72,14 +72,16 @@ def calibrate(context: Context, prediction: Prediction) -> Prediction:
     guesses, focus = prediction.guesses, context.sample.focus
     if focus and not prediction.knows_the_doubt:
         if focus.missing:
-            return Prediction(
-                [], reason=f'I do not see "{focus.missing}" in the photo.', is_final=True
-            )
+            return not_seen(focus.missing)
         sureness = focus.sureness * focus.subject.kind_score if focus.subject else 1
         prediction = prediction._replace(guesses=[Guess(x, p * sureness) for x, p in guesses])
     if guesses and not context.has_nothing and _is_grounded(context, guesses[0]):
         return prediction
     return prediction._replace(guesses=(), support=())
+
+
+def not_seen(words: str) -> Prediction:
+    return Prediction([], reason=f'I do not see "{words}" in the photo.', is_final=True)
 
 
 def _is_grounded(context: Context, best: Guess) -> bool:

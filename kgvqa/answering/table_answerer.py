@@ -84,7 +84,13 @@ class TableAnswerer:
 def _labels(focus: Focus) -> list[Label]:
     """The subject alone, or else each confident thing once."""
     subject = focus.subject or focus.implied
-    things = [subject] if subject else [] if focus.missing else confident(focus.things)
+    things = (
+        [subject]
+        if subject
+        else []
+        if focus.missing
+        else [x for x in confident(focus.things) if not x.is_unconfirmed]
+    )
     labels = {}
     for each in reversed(things):
         names = each.recognised.names if each.recognised else [(each.name, 1)]

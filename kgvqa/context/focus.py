@@ -104,6 +104,8 @@ def _resolved(
         if not is_own and _is_missing(syntax, reference, things, tagger):
             words = syntax.typed[reference.span.start : reference.span.stop]
             focus = focus._replace(missing=" ".join(words))
+            if not reference.words:  # no table can say which is "the red one"
+                return focus._replace(identifies=Identification("", wants_all=False))
             if reference.points or reference.is_described:
                 break
     own = [each for each in confident(things) if each.recognised or each.is_in_facts]
@@ -178,9 +180,12 @@ def _likeliest(things: Sequence[SeenThing], weights: Sequence[float]) -> tuple[S
 
 
 def _distinct_objects(things: Sequence[SeenThing]) -> list[SeenThing]:
-    """Those that one would tell apart by place or colour."""
+    """Those that one would tell apart by place or colour. A tag stands for the whole photo."""
     boxed = [each for each in confident(things) if each.box]
-    return [each for each in boxed if each.name not in (*BACKDROPS, "person")] or boxed
+    if len(own := own_things(boxed)) > 1:
+        return own
+    portable = [each for each in boxed if each.name not in (*BACKDROPS, "person")]
+    return portable or boxed or ([_main(things)[0]] if things else [])
 
 
 def _described(things: Sequence[SeenThing], reference: Reference, photo: Photo) -> list[float]:
@@ -213,7 +218,7 @@ def _is_missing(
     """Only what would have been seen: not the weather, or a price."""
     noun = " ".join(reference.words)
     if not noun:
-        return bool(reference.colour and any(each.box for each in things))
+        return bool(reference.colour)
     if not (noun in KINDS or noun in detector_classes()):
         is_a_topic = (
             syntax.word(reference.span.stop) in ("", "?", "like")

@@ -53,7 +53,13 @@ class ImagePipeline:
         own = recogniser.recognise(photo, None, finds_all)
         things = things_in(picture, self.tagger(), own, self._classes)
         # Where there are examples, they know a thing better than its name does.
-        return [x for x in things if x.box or concept_name(x.name) not in recogniser.concepts]
+        names = recogniser.concepts
+        kinds = {self._classes.get(name) for name in names}
+        return [
+            each._replace(is_unconfirmed=not each.recognised and (is_named or each.name in kinds))
+            for each in things
+            if not (is_named := concept_name(each.name) in names) or each.box
+        ]
 
     def thing_at(self, photo: Photo, box: Box, things: Sequence[SeenThing]) -> SeenThing:
         """An own thing, or else the object with that box, or else the best tag for that part."""

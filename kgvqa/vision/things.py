@@ -30,6 +30,8 @@ class SeenThing(NamedTuple):
     kind_score: float = 1
     """If it is recognised: the chance that it is of that `kind`, as its look-alikes may be."""
     is_in_facts: bool = False
+    is_unconfirmed: bool = False
+    """Its name is that of things with examples, yet it was not recognised as one of them."""
 
 
 def things_in(
@@ -59,10 +61,10 @@ def things_in(
 
 
 def confident(things: Sequence[SeenThing]) -> list[SeenThing]:
-    """An own thing hides what the detector makes of it."""
+    """An own thing hides what the detector makes of it, and the tags of the whole photo."""
     own = [each.recognised.box for each in things if each.recognised]
     is_hidden = (
-        any(2 * intersection(each.box or WHOLE, box) > area(each.box or WHOLE) for box in own)
+        any(4 * intersection(each.box or WHOLE, box) > area(each.box or WHOLE) for box in own)
         for each in things
     )
     return [

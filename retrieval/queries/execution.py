@@ -171,11 +171,12 @@ class _Query:
         kept = [name for name in verdicts if verdicts[name]]
         unknown = [texts[name] for name in verdicts if verdicts[name] is None]
         if reading.form == WHETHER:
-            if unknown and not kept:
+            # One case settles it: one that holds for "any", and one that fails for "all".
+            settling = [name for name in verdicts if verdicts[name] is (not reading.of_all)]
+            if unknown and not settling:
                 raise self._lacks(reading.conditions[-1].hops[-1], unknown)
-            return ["yes" if kept else "no"], [
-                x for name in kept or verdicts for x in support[name]
-            ]
+            walks = [x for name in settling or verdicts for x in support[name]]
+            return ["yes" if bool(settling) != reading.of_all else "no"], walks
         if not kept and (unknown or reading.form != COUNT):
             if len(unknown) == len(verdicts):
                 raise self._lacks(reading.conditions[-1].hops[-1], unknown)

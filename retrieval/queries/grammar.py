@@ -108,6 +108,12 @@ class Syntax(NamedTuple):
         return self.opening == "how many" or self.has("number of", "count")
 
     @property
+    def asks_of_all(self) -> bool:
+        """As "Are these red?" does, and "Is any of these red?" does not."""
+        is_plural = self.has("these", "those", "they", "both", "all")
+        return is_plural and not self.has("any", "anything", "either", "one", "some", "there")
+
+    @property
     def wants_others(self) -> bool:
         phrases = "what other", "which other", "any other", "many other"
         return self.has("else", "same", "others", "also", "share", "shares", *phrases)

@@ -45,6 +45,8 @@ class Reading(NamedTuple):
     ranking: Ranking | None = None
     after: tuple[Hop, ...] = ()
     form: str = LIST
+    of_all: bool = False
+    """For a yes, all the subjects must meet the conditions, and not only one."""
 
     @property
     def hops(self) -> list[Hop]:

@@ -192,7 +192,8 @@ class ReadingSearch:
                 yield from self._conditioned(chain._replace(form=WHETHER))
         if syntax.opening == "whether" and not has_alternatives:
             if start.start in (ALL_SEEN, EVERYTHING):
-                yield from self._conditioned(start._replace(form=WHETHER))
+                of_all = start.start == ALL_SEEN and syntax.asks_of_all
+                yield from self._conditioned(start._replace(form=WHETHER, of_all=of_all))
             return
         sets = [start]
         if is_one:

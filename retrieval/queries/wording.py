@@ -16,7 +16,7 @@ def in_words(reading: Reading, outcome: Outcome, schema: Schema) -> str:
     text = _along(listed(names) if names else "all things", reading.before, schema)
     conditions = " and ".join(_condition(each, schema) for each in reading.conditions)
     if reading.form == WHETHER:
-        return f"whether, for {text}, {conditions}"
+        return f"whether, for {'each of ' * reading.of_all}{text}, {conditions}"
     if conditions:
         text = f"{text}, where {conditions}"
     if ranking := reading.ranking:

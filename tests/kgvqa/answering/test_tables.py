@@ -48,6 +48,7 @@ def test_answers_are_exact_or_refused(tables):
         ("Who supplies the angle grinder?", "hammer"): ["Voltex"],
         ("What does Voltex supply?", None): ["Angle grinder"],
         ("Is this supplied by Voltex?", "hammer"): ["no"],
+        ("Are these supplied by Voltex?", "hammer,angle grinder"): ["no"],
         ("Which of these is cheaper?", "hammer,cup"): ["Cup"],
         ("When was the last inspection?", "angle grinder"): [],
         ("When is the next inspection?", "hammer"): [],

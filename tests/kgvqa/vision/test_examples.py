@@ -109,6 +109,7 @@ def test_each_of_several_things_is_found_and_can_be_picked_out(graph, folder, tm
         "Who supplies the animal?": ["Acme"],
         "Who supplies the cup?": ["Voltex"],
         "What is the price of the red one?": ["4.50"],
+        "Who supplies the blue one?": [],
         "Which of these is cheaper?": ["Espresso cup"],
     }
     with Engine() as engine:

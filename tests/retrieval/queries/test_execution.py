@@ -103,6 +103,14 @@ def test_amounts_and_dates_are_compared_by_their_meaning(tables):
     assert within(tables.bought, "before February 2024") == ["Axe", "Hammer"]
 
 
+def test_all_must_hold_where_all_are_asked_about(tables):
+    sharp = {"start": ALL_SEEN, "form": WHETHER, "conditions": (Condition((tables.sharp,)),)}
+    assert tables.run("saw,hammer", **sharp) == ["yes"]
+    assert tables.run("saw,hammer", **sharp, of_all=True) == ["no"]
+    assert tables.run("saw,axe", **sharp, of_all=True) == ["yes"]
+    assert "give no" in tables.run("saw,t4", **sharp, of_all=True)
+
+
 def test_a_thing_has_the_facts_of_its_class_that_it_lacks(tables):
     assert [tables.run(x, tables.drawer) for x in ("saw", "hammer")] == [["top"], ["bottom"]]
     assert 'no "Drawer"' in tables.run("refrigerator", tables.drawer)
