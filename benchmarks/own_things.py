@@ -150,6 +150,8 @@ def speed(data, five, folder):
     """The crowd's vectors are grocery's, moved at random, since 50,000 photos would take hours."""
     chance, examples = np.random.default_rng(0), five.graph_store.examples.all()
     plain, crowded = Workspace(folder / "plain"), Workspace(folder / "crowded")
+    for workspace in (plain, crowded):
+        ingest_facts(workspace, data / "grocery" / "facts.csv")
     by_thing = sorted(examples, key=lambda each: each.thing)
     crowded.graph_store.examples.add(examples, [b""] * len(examples))
     for numbers in chunks(range(CROWD - len(examples) // 5), 500):

@@ -24,7 +24,8 @@ def usage(workspace: Workspace) -> dict[str, int]:
 
     home, seen = workspace.home, set[int]()
     names = model_names.text_model, model_names.large_text_model
-    models = (n().partition("@")[0] for n in (*names, model_names.detector, model_names.tagger))
+    models = {n().partition("@")[0] for n in (*names, model_names.detector, model_names.tagger)}
+    models |= model_names.PINS.keys()
     places = {
         "graph": [home / "graph"],
         "catalogue": [workspace.catalogue_file],

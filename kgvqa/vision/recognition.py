@@ -22,10 +22,12 @@ from kgvqa.workspace import caches
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
-VERSION = 4
+VERSION = 5
 """Part of every cache key. Raise it with any change to what is recognised."""
 
 _FAINTEST = 0.005
+# A photo of several things, or of a small one, scores far less than this as a whole.
+_FILLS_THE_PHOTO = 0.1
 _SETTLED = 0.5
 _MOST_HALVINGS, _LEAST_HALVED, _TWO_WIDE = 2, 0.28, 1.6
 _FAINTEST_REGION, _LARGEST_REGION = 0.02, 0.8
@@ -148,7 +150,7 @@ class Recogniser:
             return [x for x in self._in_regions(photo, [box]) if x.is_own >= _FAINTEST]
         embedded = extraction.embedded_photo(photo)
         whole = self._recognised(WHOLE, embedded.appearance_3V)
-        if whole.probability >= _SETTLED and not finds_all:
+        if whole.is_own >= _FILLS_THE_PHOTO and not finds_all:
             return [whole]
         regions = likely_regions(embedded.patches_PV.astype(np.float32), self._directions_TV)
         parts = self._one_thing_each(photo, list(regions), finds_all)
