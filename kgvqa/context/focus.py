@@ -95,7 +95,11 @@ def _resolved(
             fitting = _distinct_objects(fitting)
             if weights := _described(fitting, reference, photo):
                 return _on(*_likeliest(fitting, weights), focus, syntax, reference)
-        elif fitting and _has_another_answer(syntax, reference):
+        elif (
+            fitting
+            and not focus.identifies
+            and _has_another_answer(syntax, reference, _main(fitting)[0])
+        ):
             return focus
         elif fitting:
             return _on(*_main(fitting), focus, syntax, reference)
@@ -204,8 +208,10 @@ def _described(things: Sequence[SeenThing], reference: Reference, photo: Photo) 
     return weights.tolist() if weights.any() else []
 
 
-def _has_another_answer(syntax: Syntax, reference: Reference) -> bool:
-    """As "What is the cat sitting on?" has, in another of the things seen."""
+def _has_another_answer(syntax: Syntax, reference: Reference, thing: SeenThing) -> bool:
+    """As "What is the cat sitting on?" and "What does this child play?" have, in what is around."""
+    if thing.name == "person" and (reference.words or is_about_several(syntax)):
+        return True
     after = syntax.word(reference.span.stop)
     return bool(reference.words) and (
         after.endswith("ing") or after in ("next", "near", "wear", "hold")

@@ -9,7 +9,7 @@ from kgvqa.vision.colours import COLOURS
 from retrieval.intent import QuestionIntent
 from retrieval.lemmas import lemma
 from retrieval.queries.grammar import Syntax
-from retrieval.queries.words import AUXILIARIES, is_content, is_participle
+from retrieval.queries.words import AUXILIARIES, PREPOSITIONS, is_content, is_participle
 
 ANY_THING = frozenset("one thing object item product".split())
 POSITIONS = {
@@ -79,6 +79,7 @@ def searches(syntax: Syntax) -> bool:
         "of these", "of them", "of those", "which one", "what in the", "what in this"
     )
     is_choice &= syntax.has("which") or not syntax.has("one of these", "one of those")
+    is_choice |= syntax.word(0) == "which" and syntax.word(2) == "in" and syntax.names_the_picture
     is_open = intent.compares and (syntax.asks_for_a_thing or syntax.has("which is"))
     return is_choice or (is_open and syntax.pointer is None) or syntax.names_the_surroundings
 
@@ -104,13 +105,18 @@ def references(syntax: Syntax) -> Iterator[Reference]:
 
 
 def _starting_at(syntax: Syntax, start: int, points: bool) -> Iterator[Reference]:
-    end = start + 1
+    is_sorted = (
+        syntax.word(start + 1) in ("type", "kind", "sort") and syntax.word(start + 2) == "of"
+    )
+    first = end = start + (3 if points and is_sorted else 1)
     while _is_nominal(syntax.word(end)):
         end += 1
     # One last word may be the predicate: "What does the milk cost?", "Is the milk organic?".
-    has_predicate = syntax.word(start - 1) in AUXILIARIES
-    for stop in range(end, start, -1) if points else range(end, end - 1 - has_predicate, -1):
-        words = syntax.words[start + 1 : stop]
+    is_copula = syntax.word(start - 1) in ("is", "are") and start > 1
+    is_verb = syntax.word(end - 1).endswith("ing") or syntax.word(end) in PREPOSITIONS
+    has_predicate = syntax.word(start - 1) in AUXILIARIES and (is_verb or not is_copula)
+    for stop in range(end, first - 1, -1) if points else range(end, end - 1 - has_predicate, -1):
+        words = syntax.words[first:stop]
         colour = next((word for word in words[:-1] if word in COLOURS), None)
         positions = [word for word in words[:-1] if word in POSITIONS]
         named = [lemma(x) for x in words if x not in (colour, "hand", *positions, *ANY_THING)]

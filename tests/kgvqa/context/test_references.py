@@ -17,6 +17,7 @@ from retrieval.queries.grammar import parse
             [],
             "What is the price of this?",
         ),
+        ("What is this type of bus for?", ["bus"], None, [], "What is this for?"),
         ("What is the orange used for?", ["orange"], None, [], "What is this used for?"),
         (
             "What is the object in the middle of the photo made of?",
@@ -58,4 +59,5 @@ def test_a_choice_searches_everything():
         "What is this place for?",
     )
     assert all(searches(parse(each)) for each in questions)
+    assert searches(parse("Which animal in this picture is known for its curiosity?"))
     assert not searches(parse("Which country is this from?"))
