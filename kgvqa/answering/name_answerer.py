@@ -7,7 +7,7 @@ from kg.paths import Edge, GraphPath, concept_name
 from kg.relations import OTHER
 from kgvqa.answering.answer import Guess
 from kgvqa.answering.pipeline import Prediction, not_seen, subject_of
-from kgvqa.context.focus import Focus, own_things
+from kgvqa.context.focus import Focus
 from kgvqa.context.samples import Context, Sample, Seen
 from kgvqa.vision.boxes import centre
 from kgvqa.vision.recognition import Recognised
@@ -41,12 +41,10 @@ def _objects(sample: Sample) -> list[Seen]:
 
 
 def _prediction(sample: Sample, focus: Focus) -> Prediction:
-    thing = focus.subject
     if focus.missing:
         return not_seen(focus.missing)
-    if thing is None and (
-        several := [x.recognised for x in own_things(focus.things) if x.recognised]
-    ):
+    thing = focus.subject
+    if thing is None and (several := [x.recognised for x in focus.things if x.recognised]):
         several.sort(key=lambda each: centre(each.box))
         names = [each.name for each in several]
         guess = Guess("; ".join(names), prod(each.probability for each in several))

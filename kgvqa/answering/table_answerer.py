@@ -83,14 +83,12 @@ class TableAnswerer:
 
 def _labels(focus: Focus) -> list[Label]:
     """The subject alone, or else each confident thing once."""
-    subject = focus.subject or focus.implied
-    things = (
-        [subject]
-        if subject
-        else []
-        if focus.missing
-        else [x for x in confident(focus.things) if not x.is_unconfirmed]
-    )
+    if subject := focus.subject or focus.implied:
+        things = [subject]
+    elif focus.missing:
+        return []
+    else:
+        things = [each for each in confident(focus.things) if not each.is_unconfirmed]
     labels = {}
     for each in reversed(things):
         names = each.recognised.names if each.recognised else [(each.name, 1)]

@@ -72,7 +72,7 @@ def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline
     if not asked and (noun := next(filter(tagger.knows, any_such(syntax)), None)):
         general = SeenThing(noun, 1, None, 0, things[0].likeness, noun)
         return focus._replace(subject=general)
-    if is_plural and len(own := own_things(things)) > 1:
+    if is_plural and len(own := _own_things(things)) > 1:
         return focus._replace(identifies=asked if asked and _fits(own[0], asked) else None)
     if asked and not options:
         options = [Reference(range(0), [], None, [], True)]
@@ -88,23 +88,20 @@ def _resolved(
         fitting = [each for each in things if _is_called(each, reference.words)]
         fitting += [
             own
-            for own in own_things(things)
+            for own in _own_things(things)
             if own not in fitting and any(_is_seen_as(own, x, reference.points) for x in fitting)
         ]
         if reference.is_described:
             fitting = _distinct_objects(fitting)
             if weights := _described(fitting, reference, photo):
                 return _on(*_likeliest(fitting, weights), focus, syntax, reference)
-        elif (
-            fitting
-            and not focus.identifies
-            and _has_another_answer(syntax, reference, _main(fitting)[0])
-        ):
-            return focus
         elif fitting:
-            return _on(*_main(fitting), focus, syntax, reference)
+            subject, sureness = _main(fitting)
+            if not focus.identifies and _has_another_answer(syntax, reference, subject):
+                return focus
+            return _on(subject, sureness, focus, syntax, reference)
         # "This gadget" is the user's thing, whatever the photo makes of that word.
-        is_own = reference.points and not reference.is_described and own_things(things)
+        is_own = reference.points and not reference.is_described and _own_things(things)
         if not is_own and _is_missing(syntax, reference, things, tagger):
             words = syntax.typed[reference.span.start : reference.span.stop]
             focus = focus._replace(missing=" ".join(words))
@@ -165,13 +162,13 @@ def _is_seen_as(own: SeenThing, general: SeenThing, is_pointed_at: bool) -> bool
     return is_inside and (is_pointed_at or overlap(own.box, general.box) > _SAME_REGION)
 
 
-def own_things(things: Sequence[SeenThing]) -> list[SeenThing]:
+def _own_things(things: Sequence[SeenThing]) -> list[SeenThing]:
     return [each for each in things if each.recognised]
 
 
 def _main(things: Sequence[SeenThing]) -> tuple[SeenThing, float]:
     """One of the user's own, if there is any."""
-    chosen = own_things(things) or things
+    chosen = _own_things(things) or things
     return _likeliest(chosen, softmax([each.salience for each in chosen]).tolist())
 
 
@@ -186,7 +183,7 @@ def _likeliest(things: Sequence[SeenThing], weights: Sequence[float]) -> tuple[S
 def _distinct_objects(things: Sequence[SeenThing]) -> list[SeenThing]:
     """Those that one would tell apart by place or colour. A tag stands for the whole photo."""
     boxed = [each for each in confident(things) if each.box]
-    if len(own := own_things(boxed)) > 1:
+    if len(own := _own_things(boxed)) > 1:
         return own
     portable = [each for each in boxed if each.name not in (*BACKDROPS, "person")]
     return portable or boxed or ([_main(things)[0]] if things else [])

@@ -166,6 +166,8 @@ class NameLinker:
 
     def _is_a_title(self, syntax: Syntax, span: range, named: Referent) -> bool:
         """A value such as "protein" is none in "How much protein?", if a column measures it."""
+        if syntax.words.count(syntax.words[span.start]) > 1:
+            return False
         said = " ".join(syntax.words[span.start : span.stop])
         is_measured = syntax.word(span.stop) in ("content", "level", "per") or any(
             syntax.says(span.start - 2, each) for each in ("how much", "amount of")
@@ -175,7 +177,6 @@ class NameLinker:
             or (is_measured and each.kind == "number")
             for each in self._schema.attributes.values()
             if f" {said} " in f" {each.phrase} "
-            and syntax.words.count(syntax.words[span.start]) == 1
         )
 
     def _is_a_name(self, node: Entry) -> bool:
