@@ -69,9 +69,7 @@ BENCHMARKS = {
     "things": ["benchmarks.own_things {data} accuracy subjects collages speed"],
     "pixels": [
         *OKVQA_RUN,
-        ingest("okvqa", "--available-only"),
-        "tuned=kgvqa train --dataset okvqa --init {run}",
-        "benchmarks.photos {data}/okvqa {run} {tuned}",
+        "benchmarks.photos {data} {run} okvqa fvqa aokvqa aokvqa-mc everyday unseen tables speed",
         "benchmarks.extract {data}/okvqa/val2014 64",
     ],
     "encoder": [

@@ -1,17 +1,14 @@
-"""Answers from pixels alone, beside a small vision-language model: accuracy and warm latency.
+"""Answers from pixels, beside each vision-language model alone.
 
-python -m benchmarks.photos OKVQA_FOLDER [RUN ...]
-
-It uses the workspace's graph, and OK-VQA's val questions that have a picture in the folder.
-Evidence alone is always measured. The two sides take turns, one question at a time.
+The workspace must have ConceptNet, and RUN is one for OK-VQA. `speed` needs a quiet machine.
 """
 
+import argparse
+import csv
+import json
 import os
-import shutil
-import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 from statistics import fmean, median
 
@@ -19,99 +16,147 @@ import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from benchmarks.common import report
-from kgvqa import Engine
+from benchmarks.catalogue_data import Scores
+from benchmarks.photo_questions import contains_an_answer, open_questions, score, with_photos
+from kgvqa import Engine, Workspace
 from kgvqa.datasets.tasks import TASKS
-from kgvqa.workspace.layout import user_cache
+from kgvqa.evaluation.pipeline_scores import MODEL_ALONE, answered
+from kgvqa.graph.facts import ingest_facts
+from kgvqa.graph.ingestion import ingest_conceptnet
+from kgvqa.pretrained import model_files, model_names
+from kgvqa.vlm.interface import Prompt
+from kgvqa.vlm.local import LocalModel
 from supervqa.hardware import best_device, best_dtype
-from supervqa.metrics import calibration_error, normalise_vqa, singular
+from supervqa.metrics import calibration_error
 
-PEER = "HuggingFaceTB/SmolVLM-256M-Instruct"
-TIMED = 100
+BLIP = "Salesforce/blip-vqa-base"
+VARIANTS = ["vlm + graph + run", "vlm + graph", "vlm", "run + graph", "graph", MODEL_ALONE]
+SPLITS = {"okvqa": "val", "fvqa": "test0", "aokvqa": "val", "aokvqa-mc": "val"}
+TIMED = 8
 
 
-def peer():
-    device = best_device()
-    processor = AutoProcessor.from_pretrained(PEER, do_image_splitting=False)
-    model = AutoModelForImageTextToText.from_pretrained(PEER, dtype=best_dtype(device)).to(device)
+def by_blip(blip, question, file):
+    prompt = Prompt(file, question.text)
+    if question.choices:
+        return max(zip(blip.score(prompt, question.choices), question.choices, strict=True))[1]
+    return next(iter(blip.propose(prompt)))
+
+
+def accuracy(data, run, name):
+    asked, blip = with_photos(data, name, SPLITS[name]), LocalModel(BLIP, cache_texts=True)
+    with Engine(run=run, cache_texts=True) as engine:
+        variants = answered(engine, TASKS[name], asked, VARIANTS)
+    for variant, answers in variants.items():
+        scores = [score(x.answer, q) for x, (q, _) in zip(answers, asked, strict=True)]
+        error = calibration_error([each.confidence for each in answers], scores)
+        refused = sum(each.answer is None for each in answers)
+        cited = sum(each.source == "conceptnet" for each in answers)
+        print(
+            f"{name}, {len(asked)} questions, {variant}: {100 * fmean(scores):.1f}, "
+            f"calibration error {error:.3f}, {refused} refused, {cited} cited",
+            flush=True,
+        )
+    alone = fmean(score(by_blip(blip, question, file), question) for question, file in asked)
+    print(f"{name}, {BLIP} alone: {100 * alone:.1f}")
+
+
+def everyday(data):
+    with Engine(cache_texts=True) as engine:
+        given = [(q, engine.ask(q.text, image=file).answer) for q, file in open_questions(data)]
+    right = [contains_an_answer(answer, q) for q, answer in given if q.answers]
+    refused = [answer is None for q, answer in given if not q.answers]
+    print(f"everyday: {sum(right)} of {len(right)} right, {sum(refused)} of {len(refused)} refused")
+
+
+def unseen(data):
+    """The models alone, on one photo of each grocery. Neither has learnt from these photos."""
+    with (data / "grocery" / "classes.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    for name in (model_names.vlm(), BLIP):
+        model, right = LocalModel(name, cache_texts=True), {"produce": [], "brand": []}
+        for row in rows:
+            photo = min((data / "grocery" / "test" / row["product"]).glob("*.jpg"))
+            kind, question, word = (
+                "produce",
+                f"What {row['category'].lower().rstrip('s')} is this?",
+                row["coarse_class"],
+            )
+            if row["category"] not in ("Fruit", "Vegetables"):
+                kind, question, word = "brand", "What brand is this?", row["product"].split()[0]
+            right[kind].append(
+                word.lower() in next(iter(model.propose(Prompt(photo, question)))).lower()
+            )
+        print(name, {kind: f"{sum(each)} of {len(each)}" for kind, each in right.items()})
+
+
+def tables(data):
+    """The facilities' questions that have a photo, from the photo alone and with their labels."""
+    folder = data / "facilities"
+    rows = map(json.loads, (folder / "questions.jsonl").read_text().splitlines())
+    rows = [row for row in rows if "image" in row]
+    with tempfile.TemporaryDirectory() as home:
+        workspace = Workspace(Path(home))
+        ingest_conceptnet(workspace, str(data / "conceptnet" / "assertions-subset.csv.gz"))
+        ingest_facts(workspace, folder / "facts.csv")
+        with Engine(workspace, cache_texts=True) as engine:
+            for has_labels in (False, True):
+                results = []
+                for row in rows:
+                    labels = row["labels"] if has_labels else None
+                    answer = engine.ask(row["question"], image=folder / row["image"], labels=labels)
+                    results.append((row, answer.answers, answer.confidence))
+                print(f"facilities, {'with' if has_labels else 'no'} labels:", Scores.of(results))
+
+
+def plain_model():
+    """The default model as transformers runs it, with no image splitting."""
+    folder, device = model_files.folder_of(model_names.vlm()), best_device()
+    processor = AutoProcessor.from_pretrained(folder, do_image_splitting=False)
+    model = AutoModelForImageTextToText.from_pretrained(folder, dtype=best_dtype(device)).to(device)
 
     @torch.inference_mode()
     def ask(question, path):
-        text = f"{question}\nGive a very brief answer."
+        text = Prompt(path, question).instruction
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
         prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
-        inputs = processor(
-            text=prompt, images=[Image.open(path).convert("RGB")], return_tensors="pt"
-        )
-        tokens = model.generate(**inputs.to(device), max_new_tokens=10, do_sample=False)
-        return processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        images = [Image.open(path).convert("RGB")]
+        inputs = processor(text=prompt, images=images, return_tensors="pt")
+        model.generate(**inputs.to(device), max_new_tokens=10, do_sample=False)
 
     return ask
 
 
-def score(answer, question):
-    """VQA accuracy, where either spelling of a reference counts, as do plurals."""
-    given = singular(normalise_vqa(answer or ""))
-    spellings = zip(question.answers, question.written_answers, strict=True)
-    matches = sum(given in (singular(normalise_vqa(x)) for x in both) for both in spellings)
-    return min(1, 0.3 * matches)
-
-
-def timed(call, *arguments, **named):
+def seconds(call, *arguments, **named):
     start = time.perf_counter()
-    return call(*arguments, **named), 1000 * (time.perf_counter() - start)
+    call(*arguments, **named)
+    return time.perf_counter() - start
 
 
-def main(folder, *runs):
-    reader, folders = TASKS["okvqa"].reader, [Path(folder)]
-    questions = reader.questions(folders)
-    files = reader.image_files(folders, {question.image for question in questions})
-    asked = [q for q in questions if "val" in q.splits and q.image in files]
-    first, *others = (q for q in questions if "train" in q.splits and q.image in files)
-    engines = {run or "evidence alone": Engine(run=run) for run in (*runs, None)}
-    for engine in engines.values():
-        engine.warm_up()
-        engine.ask(first.text, image=files[first.image])
-    ask_peer = peer()
-    ask_peer(first.text, files[first.image])
-
-    scores = defaultdict(lambda: defaultdict(list))
-    confidences = defaultdict(list)
-    times = defaultdict(lambda: defaultdict(list))
-    with tempfile.TemporaryDirectory() as cache:
-        shutil.copytree(user_cache() / "words", f"{cache}/words")
-        os.environ["KGVQA_CACHE"] = cache
-        for count, question in enumerate(asked):
-            path, answers = files[question.image], {}
-            answers[PEER], spent = timed(ask_peer, question.text, path)
-            times[PEER]["new_photo_ms"].append(spent)
-            for number, (name, engine) in enumerate(engines.items()):
-                # Bytes after a JPEG's end change no pixel, but make it new to the cache.
-                photo = path.read_bytes() + bytes(number if count < TIMED else 0)
-                answer, spent = timed(engine.ask, question.text, image=photo)
-                answers[name] = answer.answer
-                confidences[name].append(answer.confidence)
-                if count < TIMED:
-                    times[name]["new_photo_ms"].append(spent)
-                    further = timed(engine.ask, others[count].text, image=photo)[1]
-                    times[name]["further_ms"].append(further)
-            for name, answer in answers.items():
-                for category in ("all", question.category):
-                    scores[name][category].append(score(answer, question))
-    report(
-        {
-            name: {
-                **{kind: median(each[:TIMED]) for kind, each in times[name].items()},
-                "calibration_error": calibration_error(confidences[name], earned["all"])
-                if name in engines
-                else None,
-                "accuracy": {kind: 100 * fmean(each) for kind, each in sorted(earned.items())},
-            }
-            for name, earned in scores.items()
-        }
-        | {"questions": {kind: len(each) for kind, each in sorted(scores[PEER].items())}}
+def speed(data):
+    asked, ask_plainly, rows = with_photos(data, "okvqa", "val")[: 1 + TIMED], plain_model(), []
+    with Engine() as engine:
+        for question, file in asked:
+            # Bytes after a JPEG's end change no pixel, but make it new to the caches.
+            photo = file.read_bytes() + os.urandom(8)
+            rows.append(
+                (
+                    seconds(ask_plainly, question.text, file),
+                    seconds(engine.ask, question.text, image=photo),
+                    seconds(engine.ask, "Where might this have been taken?", image=photo),
+                )
+            )
+    medians = map(median, zip(*rows[1:], strict=True))
+    print(
+        "model alone {:.2f} s, a new photo {:.2f} s, a further question {:.2f} s".format(*medians)
     )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    others = {each.__name__: each for each in (everyday, unseen, tables, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("run")
+    parser.add_argument("parts", nargs="+", choices=[*SPLITS, *others])
+    chosen = parser.parse_args()
+    for part in chosen.parts:
+        others[part](chosen.data) if part in others else accuracy(chosen.data, chosen.run, part)

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import shutil
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Collection
@@ -212,13 +213,15 @@ class Downloads:
             return unpacked
         archive = download(remote, self.folder, self.progress)
         try:
-            with zipfile.ZipFile(archive) as files:
-                _unpack(files, unpacked, only)
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            if remote.name.endswith(".tar.gz"):
+                with tarfile.open(archive) as members, staged(unpacked) as staging:
+                    members.extractall(staging, filter="data")
+            else:
+                with zipfile.ZipFile(archive) as files:
+                    _unpack(files, unpacked, only)
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
             archive.unlink()
-            raise KgvqaError(
-                f"{remote.url} did not give a whole zip archive. Try again."
-            ) from error
+            raise KgvqaError(f"{remote.url} did not give a whole archive. Try again.") from error
         archive.unlink()
         return unpacked
 

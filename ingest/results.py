@@ -1,13 +1,14 @@
-"""Results files, in the layouts of VQA, Visual7W, GQA, LLaVA and lmms-eval."""
+"""Results files, in the layouts of VQA, Visual7W, GQA, A-OKVQA, LLaVA and lmms-eval."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, field
 
 from ingest.datasets.records import QuestionId
-from ingest.files import read_json_entries
+from ingest.files import read_json, read_json_entries
 from kg.errors import KgvqaError
 
 MAX_BYTES = 2**29
@@ -58,7 +59,20 @@ class _Entry(Struct):
     filtered_resps: list[_Text] | _Text | None = None
 
 
-def read_results(path: Path) -> list[Result]:
+class _Keyed(Struct):
+    """A-OKVQA's."""
+
+    direct_answer: _Text | None = None
+    multiple_choice: _Text | None = None
+
+
+def read_results(path: Path, kind: str | None = None) -> list[Result]:
+    """With the `kind` of answer, the file may also be an object that is keyed by question id."""
+    if kind:
+        with suppress(KgvqaError):
+            keyed = read_json(path, dict[str, _Keyed], _LAYOUT).items()
+            given = ((key, getattr(entry, kind)) for key, entry in keyed)
+            return [Result(key, str(answer), None) for key, answer in given if answer is not None]
     results = []
     for number, entry in enumerate(read_json_entries(path, _Entry, _LAYOUT, MAX_BYTES), 1):
         key, answer = _id_of(entry), _answer_of(entry)

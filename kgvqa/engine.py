@@ -3,17 +3,20 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ingest.detections import Detections, Picture
-from ingest.photos import PhotoError
+from ingest.photos import PhotoError, open_photo
 from kg.errors import GraphReplacedError, KgvqaError
 from kg.info import GraphInfo
 from kgvqa.answering.answer import Answer
 from kgvqa.answering.graph_answerer import GraphAnswerer
 from kgvqa.answering.name_answerer import NameAnswerer
-from kgvqa.answering.pipeline import Answerer, answer
+from kgvqa.answering.photo_answerer import PhotoAnswerer
+from kgvqa.answering.pipeline import WHOLE, Answerer, Variant, answer
+from kgvqa.answering.screening import EmptyQuestionScreen, PhotoScreen
 from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.focus import focus_of
 from kgvqa.context.samples import Sample
@@ -23,6 +26,8 @@ from kgvqa.requests import MAX_PATHS, Request, checked, require_pictures
 from kgvqa.vision import extraction
 from kgvqa.vision.boxes import shares_within
 from kgvqa.vision.pipeline import ImagePipeline, requested_pictures
+from kgvqa.vlm.choice import chosen_model
+from kgvqa.vlm.interface import VisionLanguageModel
 from kgvqa.workspace.layout import Workspace
 from kgvqa.workspace.runs import model_folders
 from retrieval.cache import chunks
@@ -32,10 +37,12 @@ from retrieval.retriever import QUERIES_PER_SEARCH, Query, Retrieved, Retriever
 
 if TYPE_CHECKING:
     from kgvqa.inputs.spec import InputSpec
+    from retrieval.queries.reader import TableReader
     from supervqa.models.own import OwnModule
     from supervqa.run import Run
 
 _QUESTIONS_AT_ONCE = 1024
+_PHOTOS_AT_ONCE = 4
 
 Image = Path | str | bytes
 Search = Callable[[Retriever, Sequence[Query]], Iterator[Retrieved]]
@@ -72,8 +79,9 @@ class Engine:
         self._pairs: PairEncoder | None = None
         self._retriever: Retriever | None = None
         self.images = ImagePipeline(self._store)
-        self._answerer: Answerer | None = None
-        self._tables: Answerer | None = None
+        self.vlm = chosen_model(cache_texts)
+        self._answerers: dict[Variant, list[Answerer]] = {}
+        self._tables: TableReader | None = None
         self._keeps_warm = False
         self._lock = threading.Lock()
 
@@ -158,37 +166,46 @@ class Engine:
 
     def ask_batch(self, requests: Requests, *, k: int = 5) -> Iterator[Answer]:
         """One answer for each request, in order."""
-        for part in chunks(_checked_all(requests, k), _QUESTIONS_AT_ONCE):
+        asked = _checked_all(requests, k)
+        is_slow = self.vlm and any(each.image is not None for each in asked)
+        for part in chunks(asked, _PHOTOS_AT_ONCE if is_slow else _QUESTIONS_AT_ONCE):
             if self._needs_graph and not self._store.examples.version():
                 self._require_graph()
-            # In small parts, so that a photo is recognised while its patches are still at hand.
-            samples = [
-                _sample(request, picture, self.images)
-                for few in chunks(part, extraction.RECENT_PHOTOS)
-                for request, picture in zip(few, requested_pictures(few), strict=True)
-            ]
-            yield from self.ask_samples(samples, [each.k or k for each in part])
+            yield from self.ask_samples(self.samples(part), [each.k or k for each in part])
 
-    def ask_samples(self, samples: Sequence[Sample], citations: Sequence[int]) -> list[Answer]:
+    def ask_samples(
+        self, samples: Sequence[Sample], citations: Sequence[int], variant: Variant = WHOLE
+    ) -> list[Answer]:
         """For pictures that have been looked at already, such as a data set's."""
+        names = NameAnswerer(defers=bool(self._looks(variant)))
+        first = [EmptyQuestionScreen(), names]
 
         def answers(retriever: Retriever | None) -> list[Answer]:
-            self._answerer = self._answerer or self._new_answerer(retriever)
-            answerers = [self._answerer]
+            if variant not in self._answerers:
+                self._answerers[variant] = self._new_answerers(retriever, variant)
+            answerers = list(self._answerers[variant])
             if retriever and retriever.graph.info.files:
-                self._tables = self._tables or self._new_table_answerer(retriever)
-                answerers.insert(0, self._tables)
+                answerers.insert(0, self._table_answerer(retriever, variant))
             elif any(sample.only_facts for sample in samples):
                 raise KgvqaError("You have no facts to answer from. Run `kgvqa ingest facts FILE`.")
             with as_kgvqa_error():
-                return answer([NameAnswerer(), *answerers], samples, citations)
+                return answer([*first, *answerers], samples, citations)
 
-        if all(each.focus and each.focus.identifies for each in samples):
-            return answer([NameAnswerer()], samples, citations)
+        if all(names.takes(each, None) for each in samples):
+            return answer(first, samples, citations)
         if self._needs_graph or ((info := self.health()) and info.files):
             return self._on_newest(answers)
         with self._lock:
             return answers(None)
+
+    def samples(self, requests: Sequence[Request]) -> list[Sample]:
+        """For `ask_samples`."""
+        # In small parts, so that a photo is recognised while its patches are still at hand.
+        return [
+            _sample(request, picture, self.images)
+            for few in chunks(requests, extraction.RECENT_PHOTOS)
+            for request, picture in zip(few, requested_pictures(few), strict=True)
+        ]
 
     def look(self, image: Image) -> Detections:
         """A photo's size, its objects and your own things with their boxes, and its tags."""
@@ -196,13 +213,17 @@ class Engine:
 
     def unreadable(self, requests: Requests) -> dict[int, str]:
         """Look at the photos of a batch ahead of it, and say by position which cannot be read."""
-        photos = {
-            n: r.image for n, r in enumerate(_checked_all(requests, 1)) if r.image is not None
-        }
+        asked = _checked_all(requests, 1)
+        photos = {n: x.image for n, x in enumerate(asked) if x.image is not None and x.is_detected}
         if photos and self._needs_graph and not self._store.examples.version():
             self._require_graph()
         seen = zip(photos, extraction.extract(list(photos.values())) if photos else (), strict=True)
-        return {number: str(each) for number, each in seen if isinstance(each, PhotoError)}
+        labelled = (
+            (n, extraction.opened([x.image])[0])
+            for n, x in enumerate(asked)
+            if x.image is not None and not x.is_detected
+        )
+        return {n: str(each) for n, each in chain(seen, labelled) if isinstance(each, PhotoError)}
 
     def warm_up(self) -> None:
         """Load now what would slow the first questions, and again after each ingest."""
@@ -216,7 +237,8 @@ class Engine:
         with self._lock:
             if self._retriever:
                 self._retriever.graph.close()
-            self._retriever = self._answerer = self._tables = None
+            self._retriever = self._tables = None
+            self._answerers.clear()
 
     def _queries(self, requests: Requests, k: int = 10) -> list[Query]:
         require_pictures(asked := _checked_all(requests, k))
@@ -250,17 +272,34 @@ class Engine:
     def _needs_graph(self) -> bool:
         return self.run is None or self.run.config.model.paths > 0
 
-    def _new_answerer(self, retriever: Retriever | None) -> Answerer:
-        retriever = retriever if self._needs_graph else None
+    def _looks(self, variant: Variant) -> VisionLanguageModel | None:
+        return None if "vlm" in variant.without else self.vlm
+
+    def _new_answerers(self, retriever: Retriever | None, variant: Variant) -> list[Answerer]:
+        """Those that are asked after the tables."""
+        retriever = retriever if self._needs_graph and "graph" not in variant.without else None
         builder = ContextBuilder(self._text, retriever, self.images.tagger, own_facts=False)
-        if self.run is None or self._spec is None:
-            return GraphAnswerer(builder)
-        from kgvqa.answering.run_answerer import RunAnswerer
+        run, is_users = None, False
+        if self.run and self._spec and "run" not in variant.without:
+            from kgvqa.answering.run_answerer import RunAnswerer
+            from kgvqa.datasets.tasks import TASKS
 
-        return RunAnswerer(self.run, self._spec, builder)
+            run = RunAnswerer(self.run, self._spec, builder)
+            is_users = self.run.origin["dataset"] not in TASKS
+        last = run or GraphAnswerer(builder)
+        if (model := self._looks(variant)) is None:
+            return [last]
+        photos = PhotoAnswerer(model, builder, run, is_users, variant.held_out)
+        return [PhotoScreen(model, builder), photos, last]
 
-    def _new_table_answerer(self, retriever: Retriever) -> Answerer:
+    def _table_answerer(self, retriever: Retriever, variant: Variant) -> Answerer:
         from kgvqa.answering.table_answerer import TableAnswerer
+
+        self._tables = self._tables or self._new_table_reader(retriever)
+        builder = ContextBuilder(self._text, None, self.images.tagger)
+        return TableAnswerer(self._tables, builder, defers=bool(self._looks(variant)))
+
+    def _new_table_reader(self, retriever: Retriever) -> TableReader:
         from retrieval.queries.model import QueryModel
         from retrieval.queries.reader import TableReader
 
@@ -271,8 +310,7 @@ class Engine:
             self._table_text = loading.text_encoder(model.text_model, self._text.caches_texts)
         assert model.reranker
         self._pairs = self._pairs or loading.pair_encoder(model.reranker.pair_model)
-        reader = TableReader(retriever.graph, facts, self._table_text, self._pairs, model)
-        return TableAnswerer(reader, ContextBuilder(self._text, None, self.images.tagger))
+        return TableReader(retriever.graph, facts, self._table_text, self._pairs, model)
 
     def _on_newest[T](self, search: Callable[[Retriever], T]) -> T:
         with self._lock:
@@ -312,19 +350,24 @@ def _loaded(
 
 
 def _sample(request: Request, picture: Picture, images: ImagePipeline) -> Sample:
-    focus = None
-    if request.image is not None:
+    photo, box, focus = request.image, None, None
+    if photo is not None and request.is_detected:
         box = request.box and shares_within(request.box, picture.detections)
-        focus = focus_of(request.question, request.image, box, images)
-    key = request.image or tuple(request.labels or ())
+        focus = focus_of(request.question, photo, box, images)
+    elif photo is not None:
+        width, height = open_photo(photo).size
+        whole = Detections(objects=[], width=width, height=height)
+        box = request.box and shares_within(request.box, whole)
+    key = photo if request.is_detected else tuple(request.labels or ())
     return Sample(
         request.question,
         picture,
         key if request.has_picture else (None, request.question),
-        request.image,
+        photo,
         has_picture=request.has_picture,
         only_facts=request.only_facts,
         focus=focus,
+        box=box,
     )
 
 

@@ -1,13 +1,13 @@
 """Training, scoring and example photos for Python programs. These names of `kgvqa` load torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from kg.errors import KgvqaError
 from kgvqa.datasets.tasks import task_named
 from kgvqa.errors import as_kgvqa_error
-from kgvqa.evaluation import comparison, results_files, run_scores
+from kgvqa.evaluation import comparison, pipeline_scores, results_files, run_scores
 from kgvqa.evaluation.dataset_questions import DatasetQuestion, questions
 from kgvqa.explanation.question_page import explain_question
 from kgvqa.maintenance import removal
@@ -81,6 +81,9 @@ def evaluate(
     fold: int | str | None = None,
     split: str | None = None,
     stem: bool = False,
+    pipeline: bool = False,
+    without: str | Collection[str] = (),
+    ablate: bool = False,
     workspace: Workspace | None = None,
 ) -> dict[str, Any]:
     """As `kgvqa eval`, and returns its JSON. `model` is the class of a run of your own.
@@ -88,12 +91,18 @@ def evaluate(
     In place of a run, `predictions` is a results file, or the answers by question id.
     """
     runs = list(map(str, [run] if isinstance(run, str | Path) else run))
-    if bool(runs) == (predictions is not None):
-        raise KgvqaError("Give either a run or predictions.")
+    if pipeline and (len(runs) > 1 or predictions is not None):
+        raise KgvqaError("The pipeline takes one run at most, and no predictions.")
+    if not pipeline and (bool(runs) == (predictions is not None) or without or ablate):
+        raise KgvqaError("Give either a run or predictions, or pipeline=True.")
     with as_kgvqa_error():
         workspace = workspace or Workspace.from_environment()
         task = task_named(dataset).stemming() if stem else task_named(dataset)
         file = Path(details) if details else None
+        if pipeline:
+            asked = next(iter(runs), None), _text(fold), split, model, file
+            off = [without] if isinstance(without, str) else without
+            return pipeline_scores.evaluate_pipeline(workspace, task, *asked, off, ablate)
         if predictions is None:
             own = own_module(model)
             return run_scores.evaluate_runs(workspace, task, runs, _text(fold), split, own, file)

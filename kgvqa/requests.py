@@ -57,7 +57,7 @@ PathCount = Annotated[int, Field(ge=1, le=MAX_PATHS)]
 class Request(BaseModel):
     """A question, with the picture's `labels` or with an `image`: a file's path, or its bytes.
 
-    An answer needs neither.
+    An answer needs neither. With both, the labels stand in for the detector.
     """
 
     question: QuestionText
@@ -75,10 +75,17 @@ class Request(BaseModel):
     def has_picture(self) -> bool:
         return self.labels is not None or self.image is not None
 
+    @property
+    def has_one_picture(self) -> bool:
+        return (self.labels is None) != (self.image is None)
+
+    @property
+    def is_detected(self) -> bool:
+        """Whether what is in the picture has to be found in its pixels."""
+        return self.labels is None and self.image is not None
+
     @model_validator(mode="after")
-    def _has_one_picture(self) -> Self:
-        if self.labels is not None and self.image is not None:
-            raise ValueError("give either labels or an image")
+    def _has_a_photo_for_its_box(self) -> Self:
         if self.box and self.image is None:
             raise ValueError("box marks a part of a photo, so give an image with it")
         return self
@@ -95,7 +102,7 @@ def checked(request: Request | Mapping[str, Any], prefix: str = "") -> Request:
 
 
 def require_pictures(requests: Iterable[Request]) -> None:
-    if not all(request.has_picture for request in requests):
+    if not all(request.has_one_picture for request in requests):
         raise KgvqaError("Paths lead to a picture, so give either labels or an image.")
 
 

@@ -91,6 +91,11 @@ class EntityLinker:
         known = self._known(set(names)) - FRAMING_WORDS
         return [spoken(name) for name in names if name in known][:1]
 
+    def spellings(self, text: str) -> list[str]:
+        """The concepts that the whole of a text may be, whether or not the graph has them."""
+        words = [x for x in chain(*self._clauses(text)) if x.surface not in _ARTICLES]
+        return list(_spellings(words)) if words else []
+
     def content_words(self, text: str) -> list[Word]:
         return [word for clause in self._clauses(text) for word in clause if word.is_content]
 

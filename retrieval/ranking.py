@@ -6,7 +6,7 @@ link from a question entity adds. Scores are in units of cosine similarity to th
 
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate, pairwise
 from operator import attrgetter
 
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from kg.paths import NOTES, Edge, GraphPath
 from retrieval.encoders.text import Floats
 from retrieval.neighbourhoods import Neighbourhood
+from retrieval.offensive import is_offensive_path
 from retrieval.relevance import Relevance
 from retrieval.weights import WEIGHTS
 
@@ -89,12 +90,31 @@ class Candidates:
         kept = ~self._image.is_own()[self._facts]
         if self._question_ids:
             kept &= (self._links < 0) | ~self._question.is_own()[self._links]
-        self._facts, self._links = self._facts[kept], self._links[kept]
-        self._scores = self._scores[kept]
+        self._keep(kept)
         return bool(kept.any())
 
     def best(self, count: int) -> list[GraphPath]:
         """The top paths, with repeats marked down. Ties go to the shorter, then by name."""
+        return self._inoffensive(lambda: self._best(count))
+
+    def best_of_each(self) -> list[GraphPath]:
+        """Each image entity's best single fact and best two-hop walk, by score."""
+        return self._inoffensive(self._best_of_each)
+
+    def _inoffensive(self, choose: Callable[[], dict[int, float]]) -> list[GraphPath]:
+        """Only the chosen paths are checked, since few are offensive and there are thousands."""
+        while len(self._scores):
+            paths = {each: self._path(each, score) for each, score in choose().items()}
+            if not (offensive := [each for each in paths if is_offensive_path(paths[each])]):
+                return list(paths.values())
+            self._keep(np.isin(np.arange(len(self._scores)), offensive, invert=True))
+        return []
+
+    def _keep(self, kept: NDArray[np.bool_]) -> None:
+        self._facts, self._links = self._facts[kept], self._links[kept]
+        self._scores = self._scores[kept]
+
+    def _best(self, count: int) -> dict[int, float]:
         shortlist = self._top(max(_SHORTLIST, 4 * count))
         facts = self._facts.take(shortlist)
         entity_uses = [0] * len(self._image.entities)
@@ -117,17 +137,16 @@ class Candidates:
                 links.append(link)
                 entity_uses[entity] += 1
                 insort(kept, (-score, candidate))
-        return [self._path(candidate, -score) for score, candidate in kept[:count]]
+        return {candidate: -score for score, candidate in kept[:count]}
 
-    def best_of_each(self) -> list[GraphPath]:
-        """Each image entity's best single fact and best two-hop walk, by score."""
+    def _best_of_each(self) -> dict[int, float]:
         singles = int((self._links < 0).sum())
         facts = self._facts[:singles].searchsorted(self._image.starts)
         walks = singles + self._facts[singles:].searchsorted(self._image.starts)
         spans = [*pairwise(facts.tolist()), *pairwise(walks.tolist())]
         best = [a + int(self._scores[a:b].argmax()) for a, b in spans if a < b]
         best.sort(key=lambda candidate: -self._scores.item(candidate))
-        return [self._path(candidate, self._scores.item(candidate)) for candidate in best]
+        return {candidate: self._scores.item(candidate) for candidate in best}
 
     def best_own(self, count: int) -> list[GraphPath]:
         """The best single facts among the user's."""

@@ -1,7 +1,7 @@
 """Questions and labels in, ranked paths out."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -14,13 +14,14 @@ from kg.store import Graph
 from retrieval.cache import Cache, chunks, digest
 from retrieval.encoders.text import TextEncoder
 from retrieval.neighbourhoods import Neighbourhoods
+from retrieval.offensive import is_offensive_path
 from retrieval.ranking import FRAMING_WORDS, Candidates
 from retrieval.relevance import RelevanceModel
 
 if TYPE_CHECKING:
     from retrieval.entities import EntityLinker
 
-VERSION = 4
+VERSION = 5
 """Part of every cache key. Raise it with any change to linking or ranking."""
 
 QUERIES_PER_SEARCH = 2048
@@ -123,6 +124,16 @@ class Retriever:
                 paths = [GraphPath(concepts, edges, scores[concepts]) for concepts, edges in walks]
             paths.sort(key=lambda path: (-path.score, len(path.concepts), path.concepts))
             yield Retrieved(question, image, paths)
+
+    def facts_between(self, concepts: Collection[str], others: Collection[str]) -> list[GraphPath]:
+        """ConceptNet's single facts from each of `concepts` (which need not exist) to `others`."""
+        paths, wanted = [], set(others)
+        for each in self._neighbourhoods.of(self._neighbourhoods.known(concepts), ()).values():
+            rows = (row for row, name in enumerate(each.neighbours) if name in wanted)
+            paths += [
+                GraphPath((each.concept, each.neighbours[r]), (each.edge(r),), 0) for r in rows
+            ]
+        return sorted(x for x in paths if not (x.edges[0].file or is_offensive_path(x)))
 
     def candidates(
         self, queries: Sequence[Query]

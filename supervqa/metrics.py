@@ -118,6 +118,10 @@ def choice_score(prediction: str, references: Sequence[str]) -> float:
     return float(prediction.lower() in map(str.lower, references))
 
 
+def aokvqa_score(prediction: str, references: Sequence[str]) -> float:
+    return min(1, references.count(prediction) / 3)
+
+
 def exact_score(prediction: str, references: Sequence[str]) -> float:
     return float(prediction in references)
 
@@ -132,11 +136,13 @@ FVQA_RULE = Rule("string match, lower-cased and singularised", fvqa_score, singu
 OWN_RULE = Rule("any reference, ignoring case, articles and plurals", plain_score, _plain, _plain)
 CHOICE_RULE = Rule("the right one of four choices, lower-cased", choice_score, str.lower, str.lower)
 EXACT_RULE = Rule("exact string match", exact_score, str, str)
+AOKVQA_RULE = Rule("exact matches among the ten direct answers, over 3", aokvqa_score, str, str)
 RULES = {
     "vqa": VQA_RULE,
     "fvqa": FVQA_RULE,
     "own": OWN_RULE,
     "choice": CHOICE_RULE,
     "exact": EXACT_RULE,
+    "aokvqa": AOKVQA_RULE,
 }
 """By the names that runs store."""

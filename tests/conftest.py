@@ -26,7 +26,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"_neo4j_process", "_postgresql_process", "samples"}
+SLOW_FIXTURES = {"_neo4j_process", "_postgresql_process", "samples", "with_vlm"}
 LONGEST_FILES = "test_real_data", "test_gqa", "test_faults", "test_package", "test_docs"
 
 
@@ -61,6 +61,7 @@ def _away_from_the_users_files(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("KGVQA_", "NEO4J_")) and not name.startswith("KGVQA_TEST_"):
                 patch.delenv(name)
+        patch.setenv("KGVQA_VLM", "none")  # it takes seconds for each photo; see `with_vlm`
         patch.setenv("KGVQA_HOME", str(tmp_path_factory.mktemp("home")))
         shared = tmp_path_factory.getbasetemp()
         if "PYTEST_XDIST_WORKER" in os.environ:
@@ -73,6 +74,13 @@ def _away_from_the_users_files(tmp_path_factory):
 def workspace(tmp_path, monkeypatch):
     monkeypatch.setenv("KGVQA_HOME", str(tmp_path / "it's 100% a hôme"))
     return Workspace.from_environment()
+
+
+@pytest.fixture
+def with_vlm(monkeypatch):
+    """The default vision-language model, as users have it. It gives the model's folder."""
+    monkeypatch.delenv("KGVQA_VLM")
+    return model_files.folder_of(model_names.vlm())
 
 
 @pytest.fixture(scope="session")

@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 
 from kgvqa.answering.answer import Guess
-from kgvqa.answering.pipeline import RUNNERS_UP, Prediction
+from kgvqa.answering.pipeline import Answerer, Prediction
 from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.samples import Context, Sample
 from kgvqa.vision.tagger import Tagger, similarity
 from retrieval import untrained
 
 
-class GraphAnswerer:
+class GraphAnswerer(Answerer):
     def __init__(self, builder: ContextBuilder) -> None:
         self._builder = builder
 
@@ -35,7 +35,7 @@ def _prediction(context: Context, tagger: Callable[[], Tagger]) -> Prediction:
     similarity_C = similarity(tagger().known_vectors(names), picture) if picture.features else 0
     probabilities_C, support_P2 = untrained.probabilities(evidence, similarity_C)
     supported = np.flatnonzero(probabilities_C)
-    best = supported[np.argsort(-probabilities_C[supported], kind="stable")][: 1 + RUNNERS_UP]
+    best = supported[np.argsort(-probabilities_C[supported], kind="stable")]
     support_P = (support_P2 * np.isin(evidence.ends_P2, best[:1])).sum(1)
     return Prediction(
         [Guess(names[each], float(probabilities_C[each])) for each in best],

@@ -5,21 +5,32 @@ from math import prod
 
 from kg.paths import Edge, GraphPath, concept_name
 from kg.relations import OTHER
-from kgvqa.answering.answer import Guess
-from kgvqa.answering.pipeline import Prediction, not_seen, subject_of
+from kgvqa.answering.answer import Answer, Guess
+from kgvqa.answering.pipeline import Answerer, Prediction, not_seen, subject_of
 from kgvqa.context.focus import Focus
 from kgvqa.context.samples import Context, Sample, Seen
 from kgvqa.vision.boxes import centre
 from kgvqa.vision.recognition import Recognised
-from kgvqa.vision.things import as_object
+from kgvqa.vision.things import SeenThing, as_object
 
-_NOT_ASKED = Prediction([], reason="", knows_the_doubt=True)
 _FAINTEST = 0.005
 # A detector is sure of the nearest of its classes, even for a thing that is none of them.
 _DETECTOR_RIGHT = 0.9
 
 
-class NameAnswerer:
+class NameAnswerer(Answerer):
+    """With `defers`, a name that is not one of the user's is left to a vision-language model."""
+
+    def __init__(self, defers: bool = False) -> None:
+        self._defers = defers
+
+    def takes(self, sample: Sample, so_far: Answer | None) -> bool:
+        if not (sample.focus and sample.focus.identifies):
+            return False
+        things = [sample.focus.subject] if sample.focus.subject else sample.focus.things
+        is_users = any(x.recognised or x.is_in_facts or x.is_unconfirmed for x in things)
+        return not self._defers or is_users or sample.only_facts or bool(sample.focus.missing)
+
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:
         return [Context(sample, _objects(sample)) for sample in samples]
 
@@ -29,9 +40,8 @@ class NameAnswerer:
     def score(self, contexts: Sequence[Context]) -> list[Prediction]:
         return [
             _prediction(sample, sample.focus)._replace(is_final=True, knows_the_doubt=True)
-            if (sample := each.sample).focus and sample.focus.identifies
-            else _NOT_ASKED
             for each in contexts
+            if (sample := each.sample).focus
         ]
 
 
@@ -57,7 +67,11 @@ def _prediction(sample: Sample, focus: Focus) -> Prediction:
         return Prediction(guesses, [(example_path(own), 1)], subject=subject_of(thing, sample))
     if sample.only_facts and not thing.is_in_facts:
         return Prediction([], reason="It is not like any of your things.")
-    return Prediction([Guess(thing.name, _DETECTOR_RIGHT * thing.score * focus.sureness)])
+    return Prediction([detected_name(thing, focus)])
+
+
+def detected_name(thing: SeenThing, focus: Focus) -> Guess:
+    return Guess(thing.name, _DETECTOR_RIGHT * thing.score * focus.sureness)
 
 
 def example_path(own: Recognised) -> GraphPath:

@@ -33,10 +33,29 @@ class Prediction(NamedTuple):
     """No later answerer may be asked."""
     knows_the_doubt: bool = False
     """The confidences already allow for the doubt about a photo's subject."""
+    is_checked: bool = False
+    """The answerer has itself weighed all that `calibrate` would."""
+
+
+class Variant(NamedTuple):
+    """The pipeline as an evaluation may want it."""
+
+    without: frozenset[str] = frozenset()
+    """Some of `PARTS`."""
+    held_out: int | None = None
+    """The fold of the photos that the fusion's weights must not have been fitted to."""
+
+
+PARTS = "vlm", "graph", "run"
+WHOLE = Variant()
 
 
 class Answerer(Protocol):
-    """A way of answering. Each method gives one result for each item, in order."""
+    """A way of answering. Each stage gives one result for each item, in order."""
+
+    def takes(self, sample: Sample, so_far: Answer | None) -> bool:
+        """`so_far` is what the earlier answerers have said, if one was asked."""
+        return True
 
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]: ...
 
@@ -55,21 +74,23 @@ def answer(
     answers: dict[int, Answer] = {}
     unsettled = list(range(len(samples)))
     for answerer in answerers:
-        if not (asked := unsettled):
-            break
+        if not (asked := [n for n in unsettled if answerer.takes(samples[n], answers.get(n))]):
+            continue
         contexts = answerer.propose(answerer.find_subjects([samples[n] for n in asked]))
         predictions = list(map(calibrate, contexts, answerer.score(contexts), strict=True))
         for n, context, prediction in zip(asked, contexts, predictions, strict=True):
-            has_said_nothing = n not in answers or not (answers[n].answer or answers[n].reason)
-            if prediction.guesses or prediction.is_final or has_said_nothing:
+            if prediction.guesses or prediction.is_final or n not in answers:
                 answers[n] = cite(context, prediction, citations[n])
-        unsettled = [n for n, each in zip(asked, predictions, strict=True) if not each.is_final]
+        settled = {n for n, each in zip(asked, predictions, strict=True) if each.is_final}
+        unsettled = [n for n in unsettled if n not in settled]
     return [answers[n] for n in range(len(samples))]
 
 
 def calibrate(context: Context, prediction: Prediction) -> Prediction:
     """A guess that nothing speaks for has no confidence, and is withheld."""
     guesses, focus = prediction.guesses, context.sample.focus
+    if prediction.is_checked:
+        return prediction
     if focus and not prediction.knows_the_doubt:
         if focus.missing:
             return not_seen(focus.missing)
@@ -96,7 +117,10 @@ def _is_grounded(context: Context, best: Guess) -> bool:
 def cite(context: Context, prediction: Prediction, most_paths: int) -> Answer:
     """With the paths that matter, the weightiest first."""
     support = sorted(prediction.support, key=lambda each: -each[1])[:most_paths]
-    guesses = [Guess(text, round(confidence, 4)) for text, confidence in prediction.guesses]
+    guesses = [
+        Guess(text, round(confidence, 4))
+        for text, confidence in prediction.guesses[: 1 + RUNNERS_UP]
+    ]
     paths = [path for path, share in support if share > _LEAST_SHARE * support[0][1]]
     is_own = prediction.query or any(path.edges[-1].file for path in paths)
     source = "facts" if is_own else "conceptnet" if paths else "picture"

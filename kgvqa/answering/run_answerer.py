@@ -10,7 +10,7 @@ import numpy as np
 from kg.errors import KgvqaError
 from kg.paths import spoken
 from kgvqa.answering.answer import Answer, Guess, Step, WordWeight
-from kgvqa.answering.pipeline import RUNNERS_UP, Prediction, cite
+from kgvqa.answering.pipeline import Answerer, Prediction, cite
 from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.samples import Context, Sample
 from kgvqa.inputs.factory import featurizer_for
@@ -19,14 +19,16 @@ from kgvqa.inputs.spec import InputSpec
 from kgvqa.inputs.tables import words_of
 from kgvqa.vision import extraction
 from retrieval.encoders.text import Floats, TextEncoder
+from retrieval.offensive import is_offensive
 from supervqa.metrics import normalise_vqa
 from supervqa.run import ModelOutput, Run
 
 # "sofa" may cite what speaks for "couch", as the model itself lets it share in that evidence.
 _SAME_THING = 0.7
+_GUESSES = 50
 
 
-class RunAnswerer:
+class RunAnswerer(Answerer):
     def __init__(self, run: Run, spec: InputSpec, builder: ContextBuilder) -> None:
         if run.model.shapes.choices:
             raise KgvqaError("This run picks one of a question's choices. Ask with another run.")
@@ -51,7 +53,7 @@ class RunAnswerer:
     def score(self, contexts: Sequence[Context]) -> list[Prediction]:
         given = self._featurizer.narrowed(contexts)
         examples = self._featurizer.examples(given, self._run)
-        outputs = self._run.predict(examples, count=2 * (1 + RUNNERS_UP))
+        outputs = self._run.predict(examples, count=_GUESSES)
         return list(_predictions(given, outputs, self._featurizer.builder.text))
 
 
@@ -116,5 +118,6 @@ def _distinct_guesses(output: ModelOutput) -> list[Guess]:
     guesses: dict[str, Guess] = {}
     for answer, confidence in zip(output.answers, output.confidences, strict=True):
         shown = answer.display.lower().rstrip(".")
-        guesses.setdefault(normalise_vqa(shown), Guess(shown, confidence))
-    return list(guesses.values())[: 1 + RUNNERS_UP]
+        if not is_offensive(shown):
+            guesses.setdefault(normalise_vqa(shown), Guess(shown, confidence))
+    return list(guesses.values())

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from kg.paths import GraphPath
 from kgvqa.answering.answer import Guess, Subject, TableQuery
 from kgvqa.answering.name_answerer import example_path
-from kgvqa.answering.pipeline import Prediction, subject_of
+from kgvqa.answering.pipeline import Answerer, Prediction, subject_of
 from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.focus import Focus
 from kgvqa.context.samples import Context, Sample, Seen
@@ -14,13 +14,16 @@ from kgvqa.requests import MAX_PATHS
 from kgvqa.vision.things import as_detections, confident
 from retrieval.queries.execution import Outcome
 from retrieval.queries.reader import Label, TableReader
+from retrieval.queries.refusals import can_be_seen
 from retrieval.queries.wording import in_words
 from retrieval.retriever import Retrieved
 
 
-class TableAnswerer:
-    def __init__(self, reader: TableReader, builder: ContextBuilder) -> None:
-        self._reader, self._builder = reader, builder
+class TableAnswerer(Answerer):
+    """With `defers`, what the tables lack but a photo shows is left to a vision-language model."""
+
+    def __init__(self, reader: TableReader, builder: ContextBuilder, defers: bool = False) -> None:
+        self._reader, self._builder, self._defers = reader, builder, defers
 
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:
         return [Context(sample) for sample in self._builder.tagged(samples)]
@@ -53,6 +56,8 @@ class TableAnswerer:
         outcome, reading, probability, sureness, is_final, others = self._reader.answer(
             context.proposal
         )
+        if self._defers and context.sample.photo is not None and not outcome.answers:
+            is_final &= not can_be_seen(context.proposal.search, self._reader.model.topics)
         statements = list({str(each): each for each in outcome.statements}.values())
         query = reading and TableQuery(
             in_words(reading, outcome, self._reader.schema),

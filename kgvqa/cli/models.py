@@ -146,6 +146,16 @@ def prepare(workspace: Workspace, output: Output, plan: Plan, folder: Path | Non
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write a row for each question: .jsonl, .csv, or .html to browse the errors.",
 )
+@click.option(
+    "--pipeline", is_flag=True, help="Score all of `ask` on the photos, with or without a --run."
+)
+@click.option(
+    "--without",
+    multiple=True,
+    type=click.Choice(["vlm", "graph", "run"], case_sensitive=False),
+    help="Switch this part of the pipeline off.",
+)
+@click.option("--ablate", is_flag=True, help="Score the pipeline with each choice of its parts.")
 @workspace_command
 def evaluate(
     workspace: Workspace,
@@ -158,15 +168,27 @@ def evaluate(
     model: str | None,
     stem: bool,
     details: Path | None,
+    pipeline: bool,
+    without: tuple[str, ...],
+    ablate: bool,
 ) -> None:
-    """Score a run, or anyone's results file.
+    """Score a run, the whole pipeline, or anyone's results file.
 
     For a split without answers, a run's results file is written for submission.
     """
     from kgvqa.datasets.tasks import task_named
 
     task = task_named(dataset).stemming() if stem else task_named(dataset)
-    if predictions and not run:
+    if pipeline:
+        if predictions or len(run) > 1:
+            raise click.UsageError("--pipeline takes one --run at most, and no --predictions.")
+        from kgvqa.evaluation.pipeline_scores import evaluate_pipeline
+
+        asked = next(iter(run), None), fold, split, model, details
+        report = evaluate_pipeline(workspace, task, *asked, without, ablate)
+    elif without or ablate:
+        raise click.UsageError("--without and --ablate are for --pipeline.")
+    elif predictions and not run:
         from kgvqa.evaluation.results_files import score_file
 
         report = score_file(workspace, task, predictions, fold, split, details)
@@ -176,7 +198,7 @@ def evaluate(
 
         report = evaluate_runs(workspace, task, run, fold, split, own_module(model), details)
     else:
-        raise click.UsageError("Give either --run or --predictions.")
+        raise click.UsageError("Give either --run or --predictions, or --pipeline.")
     output.show(report, score_views.report)
 
 

@@ -25,7 +25,9 @@ COUNT = click.IntRange(1, 10_000)
 _ONE_QUESTION = (
     click.option("--question", "-q"),
     click.option("--image", type=click.Path(exists=True, path_type=Path), help="A photo."),
-    click.option("--labels", metavar="A,B,C", help="What is in the picture, in place of --image."),
+    click.option(
+        "--labels", metavar="A,B,C", help="What is in the picture, in place of the detector."
+    ),
 )
 run_option = click.option("--run", metavar="RUN", help="A trained run's name or folder.")
 model_option = click.option(
@@ -45,7 +47,7 @@ def one_question(command: Callable[..., None]) -> Callable[..., None]:
 def _request(question: str | None, image: Path | None, labels: str | None) -> Request:
     from kgvqa.requests import checked
 
-    if question is None or (image is not None and labels is not None):
+    if question is None:
         raise click.UsageError("Give --question with either --image or --labels.")
     return checked({"question": question, "labels": labels, "image": image}, "--")
 
@@ -123,7 +125,7 @@ def paths(
     """
     from kgvqa.engine import Engine
 
-    if not (isinstance(requests, list) or requests.has_picture):
+    if not (isinstance(requests, list) or requests.has_one_picture):
         raise click.UsageError("Give --question with either --image or --labels.")
 
     def find(asked: list[Request]) -> Iterator[Retrieved]:
@@ -208,7 +210,7 @@ def explain(
     if (dataset is None) != (key is None) or (dataset and is_own_question):
         raise click.UsageError("Give --dataset with --id, or --question with --image or --labels.")
     request = _request(question, image, labels) if is_own_question or not (run or dataset) else None
-    if request and not request.has_picture:
+    if request and not request.has_one_picture:
         raise click.UsageError("Give --question with either --image or --labels.")
     if file and file.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"The page is HTML, so --output must end in .html, not {file.name}.")

@@ -62,6 +62,10 @@ def report(result: Result) -> Group:
         rows += [("Data", _data_line(result)), ("Rule", result["rule"])]
     if "seed" in result:
         rows += [*_inputs(result), ("Seed", result["seed"])]
+    if "pipeline" in result:
+        rows += [("Pipeline", result["pipeline"]), *_inputs(result)]
+        rows += [("Model", result["vlm"] or "not used"), ("Run", result["with_run"] or "not used")]
+        rows.append(("Refused", f"{result['refused']:,} questions, which count as wrong"))
     for name, scores in (result.get("relation_prediction") or {}).items():
         line = "{network:.2f}, and {commonest:.2f} for the commonest, ".format(**scores)
         rows.append(("Relations", line + name.replace("_", " ")))
@@ -74,7 +78,21 @@ def report(result: Result) -> Group:
         for name in ("predictions", "details", "run", "hint")
         if result.get(name)
     )
-    return Group(grid(*rows), *files)
+    return Group(grid(*rows), *([_parts(result)] if "variants" in result else []), *files)
+
+
+def _parts(result: Result) -> Table:
+    titles = "Accuracy", "95%", "Calibration error", "Refused"
+    table = Table("Parts", *(Column(title, justify="right") for title in titles), box=None)
+    for row in result["variants"]:
+        figures = (
+            row["accuracy"],
+            _interval(row["interval"]),
+            row["calibration_error"],
+            row["refused"],
+        )
+        table.add_row(row["pipeline"], *("" if each is None else str(each) for each in figures))
+    return table
 
 
 def ablation(result: Result) -> Group:

@@ -257,6 +257,7 @@ def pruned(result: Result) -> Group:
 def demo(result: Result) -> Group:
     parts: list[str | Group] = [
         f"Starter graph (model-written): {graph_size(result['graph'])}",
+        f"Spreadsheet: {result['spreadsheet']}",
         f"Photo: {result['photo']}",
         f"Objects: {', '.join(result['objects'])}",
     ]

@@ -15,7 +15,7 @@ from kgvqa.vision.tagger import Tagger
 from kgvqa.vision.things import as_detections, as_object
 from retrieval.cache import Cache
 from retrieval.encoders.text import TextEncoder
-from retrieval.evidence import Findings, evidence_for
+from retrieval.evidence import Appearance, Findings, evidence_for
 from retrieval.ranking import FRAMING_WORDS
 from retrieval.retriever import ImageEntities, Query, Retrieved, Retriever
 from supervqa.config import ALL_PATHS
@@ -85,6 +85,26 @@ class ContextBuilder:
                 contexts, found, findings, evidence_for(findings, self.text), strict=True
             )
         ]
+
+    def linked(self, context: Context, answers: Sequence[str]) -> Context:
+        """With the facts that join each of `answers` to the question or to what is seen."""
+        findings, (asked, seen, paths) = context.findings, context.retrieved
+        if self.retriever is None or findings is None:
+            return context
+        concepts = {name for each in answers for name in self._linker.spellings(each)}
+        to_seen = self.retriever.facts_between(concepts, seen)
+        to_asked = self.retriever.facts_between(concepts, set(asked) - _NOT_A_TOPIC)
+        from_asked = [each._replace(concepts=each.concepts[::-1]) for each in to_asked]
+        known = {(each.concepts, each.edges) for each in paths}
+        added = [
+            x for x in dict.fromkeys(to_seen + from_asked) if (x.concepts, x.edges) not in known
+        ]
+        found = context.retrieved._replace(paths=[*paths, *added])
+        found = in_the_detected_sense(found, context.sample.focus, self.text)
+        unseen = {spoken(each.concepts[-1]): Appearance() for each in from_asked}
+        findings = findings._replace(paths=found.paths, seen={**unseen, **findings.seen})
+        [evidence] = evidence_for([findings], self.text)
+        return context._replace(retrieved=found, findings=findings, evidence=evidence)
 
     def confident_paths(self, samples: Sequence[Sample], count: int) -> list[Retrieved]:
         """What `kgvqa paths` finds: those to the confident labels."""

@@ -27,6 +27,8 @@ class Sample(NamedTuple):
     """Only the user's tables may answer it."""
     focus: Focus | None = None
     """For a question about a photo."""
+    box: Box | None = None
+    """What the user has marked, in shares of the photo's sides."""
 
 
 class Seen(NamedTuple):

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from ingest.datasets import fvqa, gqa, okvqa, own, visual7w, vqa2, vqacp2
+from ingest.datasets import aokvqa, fvqa, gqa, okvqa, own, visual7w, vqa2, vqacp2
 from ingest.datasets.records import Question, Reader
 from kg.errors import KgvqaError
 from kgvqa.datasets.gqa_metrics import gqa_metrics
 from supervqa.metrics import (
+    AOKVQA_RULE,
     CHOICE_RULE,
     EXACT_RULE,
     FVQA_RULE,
@@ -91,6 +92,20 @@ _BENCHMARKS = (
     ),
     Task(name="okvqa", reader=okvqa.READER, rule=VQA_RULE, scored_split="val"),
     Task(
+        name="aokvqa",
+        reader=aokvqa.DIRECT_READER,
+        rule=AOKVQA_RULE,
+        scored_split="val",
+        layout="direct_answer",
+    ),
+    Task(
+        name="aokvqa-mc",
+        reader=aokvqa.CHOICE_READER,
+        rule=CHOICE_RULE,
+        scored_split="val",
+        layout="multiple_choice",
+    ),
+    Task(
         name="vqa2",
         reader=vqa2.READER,
         rule=VQA_RULE,
@@ -132,8 +147,9 @@ TASKS = {task.name: task for task in _BENCHMARKS}
 
 def task_named(name: str) -> Task:
     """A benchmark, or under any other name, a user's own data set."""
-    if task := TASKS.get(re.sub(r"[-_ ]|v(?=2$)", "", name.lower())):
-        return task
+    for task in _BENCHMARKS:
+        if task.name.replace("-", "") == re.sub(r"[-_ ]|v(?=2$)", "", name.lower()):
+            return task
     if not re.fullmatch(r"\w[\w-]{0,39}", name):
         raise KgvqaError(
             f"{name!r} cannot name a data set. Use up to 40 letters, digits and hyphens."

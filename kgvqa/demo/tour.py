@@ -12,6 +12,7 @@ from typing import Any
 from kgvqa.console import say
 from kgvqa.demo.starter import generated_dataset, starter_graph
 from kgvqa.engine import Engine
+from kgvqa.graph.facts import ingest_facts
 from kgvqa.inputs.dataset_tensors import DatasetTensors
 from kgvqa.inputs.spec import InputSpec
 from kgvqa.training.jobs import Job
@@ -21,7 +22,14 @@ from supervqa.config import Execution
 from supervqa.metrics import FVQA_RULE
 from supervqa.presets import PRESETS
 
-QUESTIONS = ("Which object would you use to stir in sugar?", "What could I drink tea from?")
+QUESTIONS = (
+    "Who supplies the spoon?",
+    "Which object is used for stirring?",
+    "What colour is the saucer?",
+    "What is the dog doing?",
+)
+"""For the spreadsheet, for the graph, for looking, and one that is refused."""
+SPREADSHEET = Path(__file__).with_name("stock.csv")
 SMALL_MODEL = (
     "width=64",
     "text_model=small",
@@ -36,10 +44,10 @@ SMALL_MODEL = (
 
 def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     workspace = Workspace(users_workspace.demo)
-    say(f"1/3 Loading the model-written starter graph into {workspace.home}")
+    say(f"1/3 Loading the model-written starter graph and a spreadsheet into {workspace.home}")
     graph = starter_graph()
-    if workspace.graph_store.info() != graph.info:
-        workspace.graph_store.publish(graph)
+    workspace.graph_store.publish(graph)
+    ingest_facts(workspace, SPREADSHEET, SPREADSHEET.name)
 
     photo = Path(str(files("skimage") / "data" / "coffee.png"))
     say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0)")
@@ -60,6 +68,7 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     command = _command()
     return {
         "graph": asdict(graph.info),
+        "spreadsheet": str(SPREADSHEET),
         "photo": str(photo),
         "objects": list(seen.confident_labels()),
         "questions": [{"question": q, **a} for q, a in zip(QUESTIONS, answers, strict=True)],

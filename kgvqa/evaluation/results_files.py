@@ -2,9 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 from ingest.datasets.records import Question
 from ingest.results import Result, read_results
@@ -18,6 +17,7 @@ from kgvqa.evaluation.scoring import Answered, Report, score
 from kgvqa.workspace.layout import Workspace
 from retrieval.cache import digest
 from supervqa.metrics import normalise_vqa
+from supervqa.results import KEYED_LAYOUTS
 
 _SAMPLED_IDS = 3
 
@@ -30,7 +30,7 @@ def score_file(
     split_name: str | None = None,
     details: Path | None = None,
 ) -> Report:
-    results = read_results(path)
+    results = read_results(path, task.layout if task.layout in KEYED_LAYOUTS else None)
     require_format(details, path)
     named = sorted({result.fold for result in results if result.fold is not None})
     if fold is None and named:
@@ -71,7 +71,7 @@ def score_file(
     return with_details(score(workspace, task, parts, facts), details, workspace, task, parts)
 
 
-def save_results(workspace: Workspace, name: str, results: Sequence[Mapping[str, Any]]) -> Path:
+def save_results(workspace: Workspace, name: str, results: object) -> Path:
     path = workspace.predictions / f"{name}-{digest(results)[:8]}.json"
     replace_text(path, json.dumps(results))
     return path

@@ -29,7 +29,7 @@ from retrieval.retriever import QUERIES_PER_SEARCH
 from supervqa.data.artifacts import TRAINING_PICTURES
 from supervqa.metrics import calibration_error
 from supervqa.models.own import OwnModule
-from supervqa.results import LAYOUTS
+from supervqa.results import LAYOUTS, whole_file
 from supervqa.run import ModelOutput, Run
 
 _CITATIONS = 5
@@ -53,7 +53,7 @@ def evaluate_runs(
         for name in names
     ]
     answers = members[0] if len(members) == 1 else _by_vote(workspace, task, members)
-    report = _reported(workspace, task, *answers)
+    report = reported(workspace, task, *answers)
     return with_details(report, details, workspace, task, answers.parts)
 
 
@@ -79,7 +79,7 @@ def _by_vote(workspace: Workspace, task: Task, members: Sequence[_Answers]) -> _
             ranked.append(list(dict.fromkeys(chain(best, *given))))
         parts.append(same[0]._replace(answers=ranked, confidences=()))
     listed = [
-        member.facts | {"accuracy": _reported(workspace, task, *member)["accuracy"]}
+        member.facts | {"accuracy": reported(workspace, task, *member)["accuracy"]}
         for member in members
     ]
     return _Answers(f"{task.name}-ensemble", {"members": listed}, parts)
@@ -141,7 +141,7 @@ def score_runs(
     scored: Sequence[splits.Scored | None],
 ) -> Report:
     """`runs` has one model for each fold, all with the same settings."""
-    return _reported(tensors.workspace, task, *_answered(tensors, folder, runs, scored))
+    return reported(tensors.workspace, task, *_answered(tensors, folder, runs, scored))
 
 
 def _answered(
@@ -180,7 +180,7 @@ def _cited(
     return [answer.paths for answer in answers]
 
 
-def _reported(
+def reported(
     workspace: Workspace,
     task: Task,
     name: str,
@@ -200,7 +200,9 @@ def _reported(
         | ({"fold": fold} if len(parts) > 1 else {})
         for fold, question, answer in firsts
     ]
-    facts = facts | {"predictions": str(save_results(workspace, name, results))}
+    facts = facts | {
+        "predictions": str(save_results(workspace, name, whole_file(task.layout, results)))
+    }
     confidences = [each for part in parts for each in part.confidences]
     if confidences and all(question.answers for _, question, _ in firsts):
         earned = [task.rule.score(answer, question.answers) for _, question, answer in firsts]

@@ -41,7 +41,7 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
     }
     if not (parts and all(question.answers for part in parts for question in part.questions)):
         return {"accuracy": None, "interval": None, **data, **facts}
-    rows = []
+    rows, is_ours = [], not facts.keys().isdisjoint(("run", "members", "pipeline"))
     weighted: list[Weighted] = []
     by_part: list[Report] = []
     top1, top3, untuned = [], [], []
@@ -77,13 +77,13 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         report |= task.metrics(parts[0].questions, [answers[0] for answers in parts[0].answers])
     if task.reports_top3:
         # A results file has one answer for each question, which says nothing of the top three.
-        ranked = "run" in facts or "members" in facts
+        ranked = is_ours
         report["top3"] = _percent(top3) if ranked else None
         for entry, mean in zip(by_part, top3, strict=True):
             entry["top3"] = _percent([mean]) if ranked else None
     if parts[0].fold is not None:
         report["folds"] = by_part
-    if 0 < len(untuned) < len(rows) and ("run" in facts or "members" in facts):
+    if 0 < len(untuned) < len(rows) and is_ours:
         report["untuned"] = {"accuracy": _percent(untuned), "questions": len(untuned)}
     if len(parts) > 1:
         report["deviation"] = round(100 * stdev(top1), 2)

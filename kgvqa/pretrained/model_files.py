@@ -11,7 +11,7 @@ from kgvqa.console import say
 from kgvqa.pretrained import model_names
 
 _ANSWER_SECONDS = 10
-_OF_ANY_MODEL = "*.json", "*.txt", "*.model", "*.codes", "*.safetensors", "[0-9]_*/*"
+_OF_ANY_MODEL = "*.json", "*.txt", "*.model", "*.codes", "*.jinja", "*.safetensors", "[0-9]_*/*"
 _FOR_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
 
 

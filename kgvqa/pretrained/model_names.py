@@ -21,6 +21,7 @@ _LARGE_TEXT = "sentence-transformers/all-mpnet-base-v2"
 _ENTAILMENT = "cross-encoder/nli-deberta-v3-small"
 _DETECTOR = "facebook/detr-resnet-50"
 _TAGGER = "google/siglip2-base-patch16-224"
+_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"
 
 _NETWORK = "config.json", "model.safetensors"
 _TOKENIZER = "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"
@@ -38,6 +39,10 @@ PINS = {
     _ENTAILMENT: Pin("fa2804872c3b4bd748f38c0185cc85775361e735", (*_NETWORK, *_TOKENIZER)),
     _DETECTOR: Pin("1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", _OF_PICTURES),
     _TAGGER: Pin("75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2", (*_OF_PICTURES, *_TOKENIZER)),
+    _VLM: Pin(
+        "753c1752602b5e739af7a7fa6947a635051897a3",
+        (*_OF_PICTURES, *_TOKENIZER, "processor_config.json", "chat_template.json"),
+    ),
 }
 
 
@@ -55,6 +60,10 @@ def detector() -> str:
 
 def tagger() -> str:
     return _chosen("KGVQA_TAGGER", _TAGGER)
+
+
+def vlm() -> str:
+    return _chosen("KGVQA_VLM", _VLM)
 
 
 def _chosen(variable: str, default: str) -> str:

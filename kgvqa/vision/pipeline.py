@@ -23,6 +23,7 @@ from kgvqa.vision.things import SeenThing, as_detections, things_in
 from kgvqa.workspace import caches
 from retrieval import tag_vocabulary
 from retrieval.cache import digest
+from retrieval.offensive import is_offensive
 
 MAX_OWN_THINGS = 5000
 
@@ -128,13 +129,13 @@ class ImagePipeline:
             chunk=1,
             description="",
         )
-        return list(json.loads(stored))
+        return [name for name in json.loads(stored) if not is_offensive(name)]
 
 
 def requested_pictures(requests: Sequence[Request]) -> list[Picture]:
     """Without tags."""
-    seen = iter(_extracted([request.image for request in requests if request.image is not None]))
-    return [_listed(each.labels or ()) if each.image is None else next(seen) for each in requests]
+    seen = iter(_extracted([x.image for x in requests if x.image is not None and x.labels is None]))
+    return [next(seen) if each.is_detected else _listed(each.labels or ()) for each in requests]
 
 
 def _extracted(photos: Sequence[Photo]) -> list[Picture]:

@@ -11,6 +11,10 @@ from retrieval.queries.words import DETERMINERS
 
 _LIKELY = 0.4
 _NEAR = 0.6
+_LOOKS = frozenset(
+    """colour colours color colors shape pattern red orange yellow green blue purple pink brown
+    black white grey gray round square striped""".split()
+)
 
 
 def _is_generic(search: ReadingSearch, mention: Referent) -> bool:
@@ -87,6 +91,16 @@ def is_for_the_tables(search: ReadingSearch, topics: Topics) -> bool:
         is_indefinite = syntax.pointer is None and syntax.has("a", "an")
         return bool(is_a_column and not is_indefinite and (is_record or syntax.opening == "who"))
     return is_record or _nearest(search) is not None or syntax.opening in ("whether", "when", "who")
+
+
+def can_be_seen(search: ReadingSearch, topics: Topics) -> bool:
+    """As a colour or a posture can, of a thing that is in the picture."""
+    seen = {name for each in search.seen for name in each.names}
+    if any(x.leads_to_a_thing and seen.isdisjoint(x.names) for x in search.mentions):
+        return False
+    scopes = topics.scopes(search.similarity.topics_T)
+    is_about_looks = not _LOOKS.isdisjoint(search.syntax.words) and scopes[RECORD] < _LIKELY
+    return (is_about_looks or scopes[PICTURE] > _LIKELY) and scopes[TRADE] < _LIKELY
 
 
 def _nearest(search: ReadingSearch) -> str | None:

@@ -25,6 +25,22 @@ class Spelling(NamedTuple):
     """As people wrote it: OK-VQA's references are stems, such as "motorcycl"."""
 
 
+def usual_stems(counts: Mapping[Spelling, int]) -> dict[str, str]:
+    """The words that the references mostly spell otherwise than people wrote them."""
+    stems: dict[str, Counter[str]] = defaultdict(Counter)
+    for answer, count in counts.items():
+        written, scored = answer.display.split(), answer.text.split()
+        if len(written) == len(scored):
+            for word, stem in zip(written, scored, strict=True):
+                stems[word][stem] += count
+    usual = {word: each.most_common(1)[0][0] for word, each in sorted(stems.items())}
+    return {word: stem for word, stem in usual.items() if word != stem}
+
+
+def stemmed(text: str, stems: Mapping[str, str]) -> str:
+    return " ".join(stems.get(word, word) for word in text.split())
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     answers: Sequence[Spelling]
@@ -45,25 +61,20 @@ class Vocabulary:
     ) -> Self:
         empty = cls([], 0, {}, rule, merges)
         spellings: dict[str, Counter[Spelling]] = defaultdict(Counter)
-        stems: dict[str, Counter[str]] = defaultdict(Counter)
         totals: dict[str, float] = defaultdict(float)
-        for answer, count in Counter(each for given in references for each in given).items():
+        counts = Counter(each for given in references for each in given)
+        for answer, count in counts.items():
             spellings[empty.group(answer.text)][answer] += count
-            written, scored = answer.display.split(), answer.text.split()
-            if len(written) == len(scored):
-                for word, stem in zip(written, scored, strict=True):
-                    stems[word][stem] += count
         for given in references:
             for group, score in empty._earned(given).items():
                 totals[group] += score
         groups = sorted(totals, key=lambda group: (-totals[group], group))[:limit]
         if not groups:
             raise SuperVqaError("No training question has an answer. Check the annotation files.")
-        usual = {word: counts.most_common(1)[0][0] for word, counts in sorted(stems.items())}
         return cls(
             [empty._usual(spellings[group]) for group in groups],
             max(1, sum(totals[group] >= _FREQUENT for group in groups)),
-            {word: stem for word, stem in usual.items() if word != stem},
+            usual_stems(counts),
             rule,
             merges,
         )
@@ -127,7 +138,7 @@ class Vocabulary:
         return replace(self, concepts=tuple(terms[row] for row in ordered))
 
     def candidate(self, text: str) -> Spelling:
-        return Spelling(" ".join(self.stems.get(word, word) for word in text.split()), text)
+        return Spelling(stemmed(text, self.stems), text)
 
     def answer(self, slot: int, examples: Examples, question: int) -> Spelling:
         if slot < len(self.answers):

@@ -17,7 +17,7 @@ from supervqa.data.prepared import EvaluationSet, PreparedData
 from supervqa.errors import SuperVqaError
 from supervqa.files import write_whole
 from supervqa.models.own import own_module
-from supervqa.results import LAYOUTS
+from supervqa.results import LAYOUTS, whole_file
 from supervqa.run import WEIGHTS, Run
 from supervqa.train.distributed import ProcessGroup
 from supervqa.train.naming import run_folder
@@ -79,12 +79,12 @@ def train_and_score(
 def _scores(scored: EvaluationSet, answers: list[str], layout: str, path: Path) -> dict[str, Any]:
     """The answers are written to `path`."""
     questions = (scored.examples.texts[row] for row in scored.examples.question_Q.tolist())
-    results = list(map(LAYOUTS[layout], scored.ids, questions, answers))
+    results = whole_file(layout, map(LAYOUTS[layout], scored.ids, questions, answers))
     write_whole(path, json.dumps(results).encode())
     scores = scored.scores(answers)
     return {
         "accuracy": round(100 * fmean(scores), 2) if scores else None,
         "interval": scored.interval(answers),
-        "questions": len(scores or results),
+        "questions": len(scores or answers),
         "predictions": str(path),
     }

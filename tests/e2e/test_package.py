@@ -59,7 +59,9 @@ def outside(installed, workspace, tmp_path, monkeypatch):
         monkeypatch.delenv(variable, raising=False)
 
 
-def test_the_wheel_runs_the_demo_and_trains_offline(outside, workspace, tmp_path, monkeypatch):
+def test_the_wheel_runs_the_demo_and_trains_offline(
+    outside, workspace, tmp_path, monkeypatch, with_vlm
+):
     def command(*arguments):
         return json.loads(run("kgvqa", *arguments, "--json"))
 
@@ -71,11 +73,16 @@ def test_the_wheel_runs_the_demo_and_trains_offline(outside, workspace, tmp_path
 
     tour = command("demo")
 
-    assert [asked["answer"] for asked in tour["questions"]] == ["spoon", "cup"]
-    assert all(asked["paths"] for asked in tour["questions"])
+    assert [(x["answer"], x["source"], bool(x["paths"])) for x in tour["questions"]] == [
+        ("Cutlery wholesaler", "facts", True),
+        ("spoon", "conceptnet", True),
+        ("red", "picture", False),
+        (None, None, False),
+    ]
     assert [path.name for path in workspace.home.iterdir()] == ["demo"]
     assert "kgvqa ingest conceptnet" in output_of("demo")
     monkeypatch.delenv("NEO4J_URI")
+    monkeypatch.setenv("KGVQA_VLM", "none")
     command("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz"))
     folder = write_okvqa(tmp_path / "okvqa")
     seen = "--detections", folder / "detections.jsonl"

@@ -167,7 +167,7 @@ def test_an_archive_is_whole_and_writes_only_in_its_folder(server, tmp_path):
             archive.writestr(name, "text")
     whole = path.read_bytes()
     path.write_bytes(whole[:-30])
-    with pytest.raises(KgvqaError, match="whole zip archive"):
+    with pytest.raises(KgvqaError, match="whole archive"):
         Downloads(tmp_path / "downloads").unzipped(remote)
 
     path.write_bytes(whole)

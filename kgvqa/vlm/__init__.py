@@ -1,0 +1,1 @@
+"""Vision-language models, on this machine or behind a server."""
