@@ -22,7 +22,7 @@ from supervqa.metrics import bare
 _FROM_THE_GRAPH, _FROM_THE_RUN = 5, 8
 _FAINTEST = 0.003
 _FACTS_IN_PROMPT = 10
-_SEEN, _ABSENT, _WORTH_CHECKING = 0.5, 0.25, -2.5
+_SEEN, _ABSENT, _WORTH_CHECKING = 0.5, 0.5, -2.5
 _YES_OR_NO = "yes", "no"
 _NOTHING = frozenset({"0", "nothing", "no", "no one", "nobody"})  # "none" has the key 0
 # For a model that gives no probabilities: its own answer's, and what is usual for any other.

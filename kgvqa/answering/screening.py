@@ -8,7 +8,7 @@ from kgvqa.answering.answer import Answer
 from kgvqa.answering.photo_answerer import may_look
 from kgvqa.answering.pipeline import Answerer, Prediction, not_seen
 from kgvqa.context.builder import ContextBuilder
-from kgvqa.context.focus import absent_from_labels
+from kgvqa.context.premises import unseen_premise
 from kgvqa.context.samples import Context, Sample
 from kgvqa.vlm.interface import Prompt, VisionLanguageModel
 from kgvqa.vlm.presence import presence
@@ -17,7 +17,8 @@ from retrieval.queries.execution import listed
 from retrieval.queries.grammar import Syntax, parse
 from retrieval.queries.words import QUESTION_WORDS, is_content
 
-_PRESENT = 0.5
+# The model often overlooks a small thing, and seldom this surely.
+_PRESENT = 0.125
 _CORRECTED_LENGTHS = range(6, 20)
 # Where there are tables, they refuse these in any wording. This is for all who have none.
 _RECORDS = re.compile(
@@ -67,17 +68,17 @@ class PhotoScreen(_Screen):
         return self._builder.find_subjects(samples)
 
     def score(self, contexts: Sequence[Context]) -> list[Prediction]:
-        return [self._refused(each.sample) or Prediction([], is_checked=True) for each in contexts]
+        return [self._refused(each) or Prediction([], is_checked=True) for each in contexts]
 
-    def _refused(self, sample: Sample) -> Prediction | None:
-        syntax, focus = parse(sample.question), sample.focus
+    def _refused(self, context: Context) -> Prediction | None:
+        sample, syntax = context.sample, parse(context.sample.question)
         if _asks_for_a_record(sample, syntax):
             return _refusal("Only your tables could say that, and they do not.")
         if unknown := self._nonsense(syntax):
             words = listed((f'"{each}"' for each in unknown), "or")
             return _refusal(f"I do not know {words}. Check the spelling, and ask in English.")
         assert sample.photo is not None
-        if missing := focus.missing if focus else absent_from_labels(syntax, sample.picture):
+        if missing := unseen_premise(context):
             prompt, thing = Prompt(sample.photo, sample.question), missing.partition(" ")[2]
             if presence(self._model, prompt, thing) < _PRESENT:
                 return not_seen(missing)._replace(is_checked=True)

@@ -66,8 +66,12 @@ def links_of(context: Context, text: TextEncoder) -> Mapping[str, list[Link]]:
         if similarity >= _NEAR_PREDICATE and _describes_the_entity(fact, features, kind):
             covered = sum(any(share_a_stem(x, y) for y in middle.split()) for x in predicate)
             is_whole = 2 * covered + kind.chooses > len(predicate) or similarity >= _SAME_PREDICATE
-            is_support = is_whole and (kind.chooses or not features["vague"])
-            links[entity].append(Link(fact, similarity - features["vague"] / 4, is_support))
+            is_apt = fact.edges[0].relation != "hascontext" and (
+                kind.chooses or not features["vague"]
+            )
+            links[entity].append(
+                Link(fact, similarity - features["vague"] / 4, is_whole and is_apt)
+            )
         elif _tells_of_the_entity(fact, features, kind):
             fit = max(features["fact_question_similarity"], 0.1)
             links[middle].append(Link(fact, fit, _is_given(sample, entity, features)))

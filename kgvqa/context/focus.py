@@ -1,13 +1,12 @@
 """Which thing in a photo a question is about."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from ingest.detections import Box, Picture
+from ingest.detections import Box
 from ingest.photos import Photo, crops_of
 from kgvqa.context.references import (
     POSITIONS,
@@ -231,14 +230,3 @@ def _is_missing(
         if is_a_topic or syntax.pointer is not None or not tagger.knows(noun):
             return False
     return max(each.likeness(noun) for each in things) < _UNLIKE
-
-
-def absent_from_labels(syntax: Syntax, picture: Picture) -> str | None:
-    """The words for a common thing that the question takes as given, and no label names."""
-    labels = {word for each in picture.detections.objects for word in _words(each.label)}
-    for reference in references(syntax):
-        noun = " ".join(reference.words)
-        members = KINDS.get(noun) or {x for x in chain(*KINDS.values()) if x == noun}
-        if members and labels.isdisjoint(chain(reference.words, *map(_words, members))):
-            return " ".join(syntax.typed[reference.span.start : reference.span.stop])
-    return None

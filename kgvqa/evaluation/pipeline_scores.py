@@ -13,6 +13,7 @@ from kgvqa.answering.answer import Answer, Guess
 from kgvqa.answering.candidates import own_answers
 from kgvqa.answering.fusion import FOLDS
 from kgvqa.answering.pipeline import PARTS, Variant
+from kgvqa.answering.support import answer_key
 from kgvqa.console import progress
 from kgvqa.context.samples import Sample
 from kgvqa.datasets import leakage, splits, storage
@@ -113,13 +114,25 @@ def answered(
             sample = sample._replace(choices=question.choices)
             held_out = fold_of(question) if task.name in _FITTED else None
             for name in names:
-                if name == MODEL_ALONE:
-                    answers[name][n] = _by_the_model(engine, sample)
-                else:
-                    variant = Variant(frozenset(PARTS) - set(name.split()), held_out)
-                    [answers[name][n]] = engine.ask_samples([sample], [_CITATIONS], variant)
+                answers[name][n] = _answer(engine, sample, name, held_out)
             advance(1)
     return {name: [each[n] for n in range(len(asked))] for name, each in answers.items()}
+
+
+def _answer(engine: Engine, sample: Sample, name: str, held_out: int | None) -> Answer:
+    if name == MODEL_ALONE:
+        return _by_the_model(engine, sample)
+    variant = Variant(frozenset(PARTS) - set(name.split()), held_out)
+    if "vlm" not in variant.without or not sample.choices:
+        return engine.ask_samples([sample], [_CITATIONS], variant)[0]
+    # The graph and a run know no choices. Theirs is the best that they name, or else the first.
+    [answer] = engine.ask_samples([sample._replace(choices=())], [_CITATIONS], variant)
+    choices = {answer_key(each): each for each in sample.choices}
+    keys = map(answer_key, [answer.answer or "", *(each.answer for each in answer.runners_up)])
+    choice = next((choices[key] for key in keys if key in choices), sample.choices[0])
+    if answer_key(choice) == answer_key(answer.answer or ""):
+        return answer._replace(answer=choice, runners_up=[])
+    return Answer(choice, 1 / len(choices), [], [], [], [], [], None)
 
 
 def _by_the_model(engine: Engine, sample: Sample) -> Answer:

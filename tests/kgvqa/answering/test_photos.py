@@ -117,6 +117,7 @@ def test_no_weight_lets_a_fact_count_against_its_answer(store):
         ("Blorp fizzle wug snark?", 'I do not know "blorp"'),
         ("Что это?", "ask in English"),
         ("What is the horse doing?", 'I do not see "the horse"'),
+        ("What colour is the guitar?", 'I do not see "the guitar"'),
         ("Which object is used for cutting?", "nothing in the photo that fits"),
         ("How much does this cost?", "Only your tables"),
         ("Who supplies it?", "Only your tables"),
