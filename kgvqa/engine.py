@@ -80,7 +80,7 @@ class Engine:
         self._retriever: Retriever | None = None
         self.images = ImagePipeline(self._store)
         self.vlm = chosen_model(cache_texts)
-        self._answerers: dict[Variant, list[Answerer]] = {}
+        self._answerers: dict[tuple[Variant, bool], list[Answerer]] = {}
         self._tables: TableReader | None = None
         self._keeps_warm = False
         self._lock = threading.Lock()
@@ -177,13 +177,14 @@ class Engine:
         self, samples: Sequence[Sample], citations: Sequence[int], variant: Variant = WHOLE
     ) -> list[Answer]:
         """For pictures that have been looked at already, such as a data set's."""
-        names = NameAnswerer(defers=bool(self._looks(variant)))
+        looks, has_examples = bool(self._looks(variant)), bool(self._store.examples.version())
+        names = NameAnswerer(defers=looks and not has_examples)
         first = [EmptyQuestionScreen(), names]
 
         def answers(retriever: Retriever | None) -> list[Answer]:
-            if variant not in self._answerers:
-                self._answerers[variant] = self._new_answerers(retriever, variant)
-            answerers = list(self._answerers[variant])
+            if (key := (variant, retriever is None)) not in self._answerers:
+                self._answerers[key] = self._new_answerers(retriever, variant)
+            answerers = list(self._answerers[key])
             if retriever and retriever.graph.info.files:
                 answerers.insert(0, self._table_answerer(retriever, variant))
             elif any(sample.only_facts for sample in samples):
@@ -193,7 +194,9 @@ class Engine:
 
         if all(names.takes(each, None) for each in samples):
             return answer(first, samples, citations)
-        if self._needs_graph or ((info := self.health()) and info.files):
+        is_model_enough = looks and has_examples and all(x.photo is not None for x in samples)
+        info = self.health() if is_model_enough or not self._needs_graph else None
+        if (self._needs_graph and (info or not is_model_enough)) or (info and info.files):
             return self._on_newest(answers)
         with self._lock:
             return answers(None)

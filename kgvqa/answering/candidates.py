@@ -63,13 +63,13 @@ def candidates_for(
     prompt = Prompt(sample.photo, sample.question, sample.box, sample.choices, facts)
     appearances = context.subjects.seen.items()
     seen = _by_key((Guess(name, each.confidence) for name, each in appearances), max)
-    own = own_answers(model, prompt)
+    own, absent = own_answers(model, prompt), list[str]()
     if sample.choices:
-        scores, absent = _scored(sample.choices, own, model, prompt), []
+        scores = _scored(sample.choices, own, model, prompt)
     elif kind.yes_or_no and next(iter(own), None) in _YES_OR_NO:
         either = _scored(_YES_OR_NO, own, model, prompt)
         total = np.logaddexp.reduce(list(either.values())) if len(own) > 1 else 0
-        scores, absent = {text: float(score - total) for text, score in either.items()}, []
+        scores = {text: float(score - total) for text, score in either.items()}
     else:
         guesses = *graph[:_FROM_THE_GRAPH], *run[:_FROM_THE_RUN]
         offered = [*own, *(each.answer for each in guesses if each.confidence >= _FAINTEST)]

@@ -78,8 +78,8 @@ class Fusion(NamedTuple):
         column = 0 if held_out is None else 1 + held_out
         return cls(*({term: x[column] for term, x in stored[each].items()} for each in cls._fields))
 
-    def shares(self, features: Features, sharpness: float = 1) -> Column:
-        return np.asarray(softmax(sharpness * _weighted(features, self.ranking)))
+    def shares(self, features: Features) -> Column:
+        return np.asarray(softmax(_weighted(features, self.ranking)))
 
     def with_shares(self, features: Features) -> Features:
         return {**features, "share": logit(self.shares(features).clip(1e-4, 0.99))}
@@ -87,10 +87,6 @@ class Fusion(NamedTuple):
     def confidences(self, features: Features) -> Column:
         """The score that each candidate can be expected to earn."""
         return np.asarray(expit(_weighted(self.with_shares(features), self.calibration)))
-
-    def choice_probabilities(self, features: Features) -> Column:
-        """One of the choices is right, so the model's probabilities keep their own scale."""
-        return self.shares(features, 3 / self.ranking["log_model"])
 
 
 def parts_name(has_graph: bool, has_run: bool) -> str:

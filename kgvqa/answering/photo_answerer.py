@@ -98,9 +98,8 @@ class PhotoAnswerer(Answerer):
         features = features_of(sample, candidates, self._builder.text)
         shares = fusion.shares(features)
         order = np.argsort(-shares, kind="stable")[: max(1, (shares >= _LEAST_SHARE).sum())]
-        confidences = (fusion.choice_probabilities if sample.choices else fusion.confidences)(
-            features
-        )
+        # One of the choices is right, so their shares are their chances.
+        confidences = shares if sample.choices else fusion.confidences(features)
         # A runner-up is never surer than the answer before it.
         confidences = np.minimum.accumulate(confidences[order])
         if candidates.finds_nothing and confidences[0] < _WORTH_SAYING:

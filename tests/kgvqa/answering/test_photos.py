@@ -169,6 +169,22 @@ def test_the_users_values_come_from_the_tables_or_not_at_all(model, tmp_path):
     assert model.asked[0].box == (0, 0, 0.5, 0.5)
 
 
+@slow
+def test_examples_and_the_model_need_no_graph(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "chosen_model", lambda _: model)
+    (model := ScriptedModel()).answers = {"Ginger": 0.9}
+    (tmp_path / "examples").mkdir()
+    shutil.copy(CAT_PHOTO, tmp_path / "examples" / "Chelsea.png")
+    package.ingest_examples(tmp_path / "examples")
+
+    with Engine() as opened:
+        assert opened.ask("What is this?", image=CAT_PHOTO).answer == "Chelsea"
+        assert opened.ask("What is this?", image=CUP_PHOTO).source == "picture"
+        assert opened.ask("When was this born?", image=CAT_PHOTO).answer is None
+        assert model.asked == []
+        assert opened.ask("What colour is it?", image=CAT_PHOTO).answer == "ginger"
+
+
 def write_aokvqa(folder):
     entries = [
         {
