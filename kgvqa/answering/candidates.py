@@ -9,7 +9,7 @@ import numpy as np
 
 from kg.paths import printable
 from kgvqa.answering.answer import Guess
-from kgvqa.answering.support import Link, answer_key, links_of
+from kgvqa.answering.support import AnswerLink, answer_key, links_of
 from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.question_kind import QuestionKind
 from kgvqa.context.samples import Context
@@ -41,7 +41,7 @@ class Candidate(NamedTuple):
     """The confidence of the detector or the tagger that it is in the photo."""
     likeness: float
     """To the photo, for a word that the tagger knows."""
-    links: list[Link]
+    links: list[AnswerLink]
 
 
 class CandidateAnswers(NamedTuple):

@@ -26,7 +26,7 @@ _SEEN = 0.5
 _BEHIND_BEST = 0.15
 
 
-class Link(NamedTuple):
+class AnswerLink(NamedTuple):
     """A single fact between an answer and what the question is about."""
 
     fact: GraphPath
@@ -41,12 +41,12 @@ def answer_key(text: str) -> str:
     return " ".join(map(lemma, normalise_vqa(text).split()))
 
 
-def citations(links: Sequence[Link]) -> list[tuple[GraphPath, float]]:
+def citations(links: Sequence[AnswerLink]) -> list[tuple[GraphPath, float]]:
     best = max((each.fit for each in links if each.is_support), default=0)
     return [(x.fact, x.fit) for x in links if x.is_support and x.fit > best - _BEHIND_BEST]
 
 
-def links_of(context: Context, text: TextEncoder) -> Mapping[str, list[Link]]:
+def links_of(context: Context, text: TextEncoder) -> Mapping[str, list[AnswerLink]]:
     """By `answer_key`."""
     sample, paths = context.sample, context.retrieved.paths
     kind, predicate = QuestionKind.of(sample), _predicate(sample.question)
@@ -70,11 +70,11 @@ def links_of(context: Context, text: TextEncoder) -> Mapping[str, list[Link]]:
                 kind.chooses or not features["vague"]
             )
             links[entity].append(
-                Link(fact, similarity - features["vague"] / 4, is_whole and is_apt)
+                AnswerLink(fact, similarity - features["vague"] / 4, is_whole and is_apt)
             )
         elif _tells_of_the_entity(fact, features, kind):
             fit = max(features["fact_question_similarity"], 0.1)
-            links[middle].append(Link(fact, fit, _is_given(sample, entity, features)))
+            links[middle].append(AnswerLink(fact, fit, _is_given(sample, entity, features)))
     return links
 
 
