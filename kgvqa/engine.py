@@ -179,21 +179,20 @@ class Engine:
         """For pictures that have been looked at already, such as a data set's."""
         looks, has_examples = bool(self._looks(variant)), bool(self._store.examples.version())
         names = NameAnswerer(defers=looks and not has_examples)
-        first = [EmptyQuestionScreen(), names]
 
         def answers(retriever: Retriever | None) -> list[Answer]:
             if (key := (variant, retriever is None)) not in self._answerers:
                 self._answerers[key] = self._new_answerers(retriever, variant)
             answerers = list(self._answerers[key])
             if retriever and retriever.graph.info.files:
-                answerers.insert(0, self._table_answerer(retriever, variant))
+                answerers.insert(1, self._table_answerer(retriever, variant))
             elif any(sample.only_facts for sample in samples):
                 raise KgvqaError("You have no facts to answer from. Run `kgvqa ingest facts FILE`.")
             with as_kgvqa_error():
-                return answer([*first, *answerers], samples, citations)
+                return answer([names, *answerers], samples, citations)
 
         if all(names.takes(each, None) for each in samples):
-            return answer(first, samples, citations)
+            return answer([names], samples, citations)
         is_model_enough = looks and has_examples and all(x.photo is not None for x in samples)
         info = self.health() if is_model_enough or not self._needs_graph else None
         if (self._needs_graph and (info or not is_model_enough)) or (info and info.files):
@@ -279,7 +278,7 @@ class Engine:
         return None if "vlm" in variant.without else self.vlm
 
     def _new_answerers(self, retriever: Retriever | None, variant: Variant) -> list[Answerer]:
-        """Those that are asked after the tables."""
+        """The tables are asked after the first of them."""
         retriever = retriever if self._needs_graph and "graph" not in variant.without else None
         builder = ContextBuilder(self._text, retriever, self.images.tagger, own_facts=False)
         run, is_users = None, False
@@ -289,11 +288,11 @@ class Engine:
 
             run = RunAnswerer(self.run, self._spec, builder)
             is_users = self.run.origin["dataset"] not in TASKS
-        last = run or GraphAnswerer(builder)
+        first, last = EmptyQuestionScreen(builder), run or GraphAnswerer(builder)
         if (model := self._looks(variant)) is None:
-            return [last]
+            return [first, last]
         photos = PhotoAnswerer(model, builder, run, is_users, variant.held_out)
-        return [PhotoScreen(model, builder), photos, last]
+        return [first, PhotoScreen(model, builder), photos, last]
 
     def _table_answerer(self, retriever: Retriever, variant: Variant) -> Answerer:
         from kgvqa.answering.table_answerer import TableAnswerer

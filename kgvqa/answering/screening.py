@@ -38,8 +38,11 @@ def _refusal(reason: str) -> Prediction:
 
 
 class _Screen(Answerer):
+    def __init__(self, builder: ContextBuilder) -> None:
+        self._builder = builder
+
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:
-        return list(map(Context, samples))
+        return self._builder.find_subjects(samples)
 
     def propose(self, contexts: Sequence[Context]) -> list[Context]:
         return list(contexts)
@@ -59,13 +62,11 @@ class PhotoScreen(_Screen):
     """For nonsense, the user's own values, and things that are not there."""
 
     def __init__(self, model: VisionLanguageModel, builder: ContextBuilder) -> None:
-        self._model, self._builder = model, builder
+        super().__init__(builder)
+        self._model = model
 
     def takes(self, sample: Sample, so_far: Answer | None) -> bool:
         return may_look(sample, so_far) and not sample.choices
-
-    def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:
-        return self._builder.find_subjects(samples)
 
     def score(self, contexts: Sequence[Context]) -> list[Prediction]:
         return [self._refused(each) or Prediction([], is_checked=True) for each in contexts]
