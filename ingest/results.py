@@ -70,7 +70,7 @@ def read_results(path: Path, kind: str | None = None) -> list[Result]:
     """With the `kind` of answer, the file may also be an object that is keyed by question id."""
     if kind:
         with suppress(KgvqaError):
-            keyed = read_json(path, dict[str, _Keyed], _LAYOUT).items()
+            keyed = read_json(path, dict[str, _Keyed], _LAYOUT, MAX_BYTES).items()
             given = ((key, getattr(entry, kind)) for key, entry in keyed)
             return [Result(key, str(answer), None) for key, answer in given if answer is not None]
     results = []
