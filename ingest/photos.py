@@ -1,5 +1,6 @@
 """Picture files to upright RGB pixels, no larger than the models need."""
 
+import base64
 import hashlib
 import io
 import math
@@ -164,9 +165,17 @@ def pixel_digest(photo: Photo) -> str:
 def thumbnail(image: Image.Image) -> bytes:
     """A JPEG without metadata, large enough for an embedding model to read again."""
     scale = min(_THUMBNAIL_SIDE / min(image.size), 1)
-    small = image.resize([max(1, round(side * scale)) for side in image.size])
-    small.info.clear()
-    small.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    return _jpeg(image.resize([max(1, round(side * scale)) for side in image.size]), 85)
+
+
+def data_url(image: Image.Image, quality: int) -> str:
+    """Of a JPEG without metadata."""
+    return f"data:image/jpeg;base64,{base64.b64encode(_jpeg(image, quality)).decode()}"
+
+
+def _jpeg(image: Image.Image, quality: int) -> bytes:
+    image.info.clear()
+    image.save(jpeg := io.BytesIO(), "JPEG", quality=quality)
     return jpeg.getvalue()
 
 

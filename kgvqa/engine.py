@@ -193,9 +193,12 @@ class Engine:
 
         if all(names.takes(each, None) for each in samples):
             return answer([names], samples, citations)
-        is_model_enough = looks and has_examples and all(x.photo is not None for x in samples)
-        info = self.health() if is_model_enough or not self._needs_graph else None
-        if (self._needs_graph and (info or not is_model_enough)) or (info and info.files):
+        if self._needs_graph:
+            is_model_enough = looks and has_examples and all(x.photo is not None for x in samples)
+            opens_graph = not is_model_enough or self.health() is not None
+        else:
+            opens_graph = bool((info := self.health()) and info.files)
+        if opens_graph:
             return self._on_newest(answers)
         with self._lock:
             return answers(None)

@@ -80,7 +80,7 @@ def candidates_for(
         absent = _absent(own, seen, model, prompt) if kind.chooses else []
         ruled_out = {*map(answer_key, absent), *_given(context, kind)}
         scores = {x: score for x, score in scores.items() if answer_key(x) not in ruled_out}
-    links = links_of(builder.linked(context, list(scores)), builder.text)
+    links = links_of(list(scores), context, builder)
     by_graph, by_run = _by_key(graph, sum), _by_key(run, max)
     listed = []
     for text, score in scores.items():

@@ -19,7 +19,10 @@ _DETECTOR_RIGHT = 0.9
 
 
 class NameAnswerer(Answerer):
-    """With `defers`, a name that is not one of the user's is left to a vision-language model."""
+    """`defers` leaves a name that the user's facts lack to a vision-language model.
+
+    It is only for a workspace without examples.
+    """
 
     def __init__(self, defers: bool = False) -> None:
         self._defers = defers
@@ -28,7 +31,7 @@ class NameAnswerer(Answerer):
         if not (sample.focus and sample.focus.identifies):
             return False
         things = [sample.focus.subject] if sample.focus.subject else sample.focus.things
-        is_users = any(x.recognised or x.is_in_facts or x.is_unconfirmed for x in things)
+        is_users = any(each.is_in_facts for each in things)
         return not self._defers or is_users or sample.only_facts or bool(sample.focus.missing)
 
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:

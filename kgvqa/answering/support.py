@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kg.paths import GraphPath, spoken
+from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.question_kind import QuestionKind
 from kgvqa.context.samples import Context, Sample
-from retrieval.encoders.text import TextEncoder
 from retrieval.evidence import PATH_FEATURES
 from retrieval.lemmas import lemma
 from retrieval.queries.grammar import parse
@@ -46,14 +46,21 @@ def citations(links: Sequence[AnswerLink]) -> list[tuple[GraphPath, float]]:
     return [(x.fact, x.fit) for x in links if x.is_support and x.fit > best - _BEHIND_BEST]
 
 
-def links_of(context: Context, text: TextEncoder) -> Mapping[str, list[AnswerLink]]:
+def links_of(
+    answers: Sequence[str], context: Context, builder: ContextBuilder
+) -> Mapping[str, list[AnswerLink]]:
     """By `answer_key`."""
-    sample, paths = context.sample, context.retrieved.paths
-    kind, predicate = QuestionKind.of(sample), _predicate(sample.question)
-    if kind.is_for_looking or not paths or (sample.focus and sample.focus.identifies):
+    sample, kind = context.sample, QuestionKind.of(context.sample)
+    if kind.is_for_looking or (sample.focus and sample.focus.identifies):
+        return {}
+    context = builder.linked(context, answers)
+    if not (paths := context.retrieved.paths):
         return {}
     assert context.evidence
-    vectors_PE = text.encode([" ".join(predicate), *(spoken(x.concepts[-2]) for x in paths)])
+    predicate = _predicate(sample.question)
+    vectors_PE = builder.text.encode(
+        [" ".join(predicate), *(spoken(x.concepts[-2]) for x in paths)]
+    )
     similarities = (vectors_PE[1:] @ vectors_PE[0] * bool(predicate)).tolist()
     rows, facts, links = context.evidence.path_features_PY.tolist(), set(), defaultdict(list)
     for path, row, similarity in zip(paths, rows, similarities, strict=True):

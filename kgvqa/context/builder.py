@@ -92,9 +92,12 @@ class ContextBuilder:
         if self.retriever is None or findings is None:
             return context
         concepts = {name for each in answers for name in self._linker.spellings(each)}
-        to_seen = self.retriever.facts_between(concepts, seen)
-        to_asked = self.retriever.facts_between(concepts, set(asked) - _NOT_A_TOPIC)
-        from_asked = [each._replace(concepts=each.concepts[::-1]) for each in to_asked]
+        topics = set(asked) - _NOT_A_TOPIC
+        facts = self.retriever.facts_between(concepts, {*seen, *topics})
+        to_seen = [each for each in facts if each.concepts[-1] in seen]
+        from_asked = [
+            x._replace(concepts=x.concepts[::-1]) for x in facts if x.concepts[-1] in topics
+        ]
         known = {(each.concepts, each.edges) for each in paths}
         added = [
             x for x in dict.fromkeys(to_seen + from_asked) if (x.concepts, x.edges) not in known

@@ -78,7 +78,11 @@ def scored_split(
         usual = task.test_split(fold)
         spare = (split for split in ("test", "testdev") if split in dataset.splits)
         return usual if usual not in trained else next((s for s in spare if s not in trained), None)
-    if (split := split_named(task, dataset.splits, name, fold)) in trained:
+    return untrained(split_named(task, dataset.splits, name, fold), trained)
+
+
+def untrained(split: str, trained: Collection[str]) -> str:
+    if split in trained:
         raise KgvqaError(f"The run is trained on {split}, so that is no test. Change --split.")
     return split
 

@@ -78,6 +78,12 @@ class Task:
             raise KgvqaError(f"--fold must be 0 to {self.folds[-1]} or all, but is {choice!r}.")
         return chosen
 
+    def one_fold(self, choice: str | None) -> Fold:
+        fold, *others = self.chosen_folds(choice)
+        if others:
+            raise KgvqaError("The folds share their questions. Give one fold at a time.")
+        return fold
+
 
 _QUESTION_TYPES = {"question_types": "question_type"}
 _BENCHMARKS = (

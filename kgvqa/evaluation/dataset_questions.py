@@ -53,9 +53,7 @@ def questions(
     if not (isinstance(k, int) and 0 <= k <= MAX_PATHS):
         raise KgvqaError(f"k must be a whole number from 0 to {MAX_PATHS:,}.")
     workspace, task = workspace or Workspace.from_environment(), task_named(dataset)
-    number, *others = task.chosen_folds(None if fold is None else str(fold))
-    if others:
-        raise KgvqaError("The folds share their questions. Give one fold at a time.")
+    number = task.one_fold(None if fold is None else str(fold))
     ingested = require_dataset(workspace, task)
     name = splits.split_named(task, ingested.splits, split or task.scored_split, number)
     if k:

@@ -16,13 +16,13 @@ from kgvqa.answering.pipeline import PARTS, Variant
 from kgvqa.answering.support import answer_key
 from kgvqa.console import progress
 from kgvqa.context.samples import Sample
-from kgvqa.datasets import leakage, splits, storage
+from kgvqa.datasets import splits, storage
 from kgvqa.datasets.dataset import Dataset
 from kgvqa.datasets.ingestion import require_dataset
 from kgvqa.datasets.tasks import Fold, Task
 from kgvqa.engine import Engine
 from kgvqa.evaluation.details import require_format, with_details
-from kgvqa.evaluation.run_scores import reported
+from kgvqa.evaluation.run_scores import reported, require_unseen_by
 from kgvqa.evaluation.scoring import Answered, Report
 from kgvqa.graph.ingestion import require_graph
 from kgvqa.requests import checked
@@ -32,7 +32,6 @@ from kgvqa.vlm.interface import Prompt
 from kgvqa.workspace.layout import Workspace
 from kgvqa.workspace.runs import trained_splits
 from retrieval.cache import digest
-from supervqa.data.artifacts import TRAINING_PICTURES
 from supervqa.data.vocabulary import Spelling, stemmed, usual_stems
 from supervqa.models.own import OwnModule
 
@@ -62,9 +61,7 @@ def evaluate_pipeline(
     require_format(details)
     if unknown := set(without) - set(PARTS):
         raise KgvqaError(f"There is no part {min(unknown)!r}. Choose from {', '.join(PARTS)}.")
-    number, *others = task.chosen_folds(fold)
-    if others:
-        raise KgvqaError("The folds share their questions. Give one fold at a time.")
+    number = task.one_fold(fold)
     with Engine(workspace, run=run, model=own, cache_texts=True) as engine:
         has = {"vlm": engine.vlm, "graph": True, "run": engine.run}
         parts = tuple(each for each in PARTS if has[each] and each not in without)
@@ -183,12 +180,8 @@ def _require_unseen(
             "test. Choose another --split, or pass --without vlm."
         )
     if (run := engine.run) and "run" in parts:
-        if scored.split in trained_splits(run.origin, dataset.name):
-            raise KgvqaError(
-                f"The run is trained on {scored.split}, so that is no test. Change --split."
-            )
-        stages = leakage.stages_of(workspace, run.origin, run.artifacts.get(TRAINING_PICTURES))
-        leakage.require_unseen(str(name), run.origin["trained_on"], stages, dataset, scored)
+        splits.untrained(scored.split, trained_splits(run.origin, dataset.name))
+        require_unseen_by(run, str(name), workspace, dataset, scored)
 
 
 def _hint(engine: Engine, task: Task) -> Report:

@@ -109,9 +109,15 @@ def _member(
             unseen_by(run.config.training),
         )
         parts.append(splits.narrowed(whole, is_unseen) if is_unseen else whole)
-        stages = leakage.stages_of(workspace, run.origin, run.artifacts.get(TRAINING_PICTURES))
-        leakage.require_unseen(folder.name, run.origin["trained_on"], stages, dataset, parts[-1])
+        require_unseen_by(run, folder.name, workspace, dataset, parts[-1])
     return DatasetTensors.of_run(workspace, dataset, runs[0]), folder, runs, parts
+
+
+def require_unseen_by(
+    run: Run, name: str, workspace: Workspace, dataset: Dataset, scored: splits.Scored
+) -> None:
+    stages = leakage.stages_of(workspace, run.origin, run.artifacts.get(TRAINING_PICTURES))
+    leakage.require_unseen(name, run.origin["trained_on"], stages, dataset, scored)
 
 
 def runs_of(

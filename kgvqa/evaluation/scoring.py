@@ -77,10 +77,9 @@ def score(workspace: Workspace, task: Task, parts: Sequence[Answered], facts: Re
         report |= task.metrics(parts[0].questions, [answers[0] for answers in parts[0].answers])
     if task.reports_top3:
         # A results file has one answer for each question, which says nothing of the top three.
-        ranked = is_ours
-        report["top3"] = _percent(top3) if ranked else None
+        report["top3"] = _percent(top3) if is_ours else None
         for entry, mean in zip(by_part, top3, strict=True):
-            entry["top3"] = _percent([mean]) if ranked else None
+            entry["top3"] = _percent([mean]) if is_ours else None
     if parts[0].fold is not None:
         report["folds"] = by_part
     if 0 < len(untuned) < len(rows) and is_ours:

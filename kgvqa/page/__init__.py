@@ -5,13 +5,12 @@ Each is one HTML document with all its parts inside. Data reaches it only as JSO
 
 import base64
 import hashlib
-import io
 import json
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-from ingest.photos import Photo, open_photo
+from ingest.photos import Photo, data_url, open_photo
 
 _PREVIEW_SIDE = 1280
 
@@ -51,7 +50,4 @@ def _source(text: str) -> str:
 def preview(photo: Photo, longest_side: int = _PREVIEW_SIDE) -> dict[str, Any]:
     """The photo as every browser can show it, without its metadata. Boxes have the full size."""
     image, (width, height) = open_photo(photo, longest_side)
-    image.info.clear()
-    image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
-    url = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
-    return {"preview": url, "width": width, "height": height}
+    return {"preview": data_url(image, 85), "width": width, "height": height}

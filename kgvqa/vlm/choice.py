@@ -12,7 +12,7 @@ _OF_VQA = {"vqa2": {"train"}, "vqacp2": {"train", "test"}}
 _TRAINING_QUESTIONS = {
     # The Cauldron (Laurençon et al., 2024) has the training splits of these.
     "smolvlm": _OF_VQA | {name: {"train"} for name in ("okvqa", "aokvqa", "aokvqa-mc", "visual7w")},
-    # Li et al., 2022, appendix A.
+    # It is reported to have learnt VQA v2 and Visual Genome. To be safe, that means every split.
     "blip-vqa": _OF_VQA | {"vqa2": {"train", "val"}, "visual7w": {"train", "val", "test"}},
 }
 

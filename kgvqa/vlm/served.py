@@ -1,7 +1,5 @@
 """A model behind an OpenAI-compatible endpoint, such as that of Ollama, vLLM or llama.cpp."""
 
-import base64
-import io
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -10,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from ingest.photos import data_url
 from kg.errors import UnavailableError
 from kg.paths import printable
 from kgvqa.vlm.interface import Prompt
@@ -158,10 +157,7 @@ def _seconds(setting: str) -> float:
 
 def _content(prompt: Prompt) -> list[dict[str, Any]]:
     """The photo's pixels are written anew, so none of its metadata goes with them."""
-    image = prompt.image()
-    image.info.clear()
-    image.save(jpeg := io.BytesIO(), "JPEG", quality=90)
-    photo = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    photo = data_url(prompt.image(), 90)
     facts = "".join(f"- {each}\n" for each in prompt.facts)
     text = (facts and f"These facts may or may not help:\n{facts}\n") + prompt.instruction
     return [{"type": "image_url", "image_url": {"url": photo}}, {"type": "text", "text": text}]

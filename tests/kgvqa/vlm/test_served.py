@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import socket
 import subprocess
 import sys
 import threading
@@ -17,6 +16,7 @@ import requests
 from PIL import Image
 
 from kgvqa import Engine
+from tests.neo4j_server import free_port
 from tests.support import CAT_PHOTO, HUNG_SECONDS, embedded, error_of, kgvqa
 
 ASK = "ask", "-q", "Which animal can purr?", "--labels", "cat,dog", "--image"
@@ -123,11 +123,6 @@ def test_a_fault_is_an_error_without_the_key(endpoint, monkeypatch, reply, messa
     error = " ".join(error_of(*ASK, CAT_PHOTO).split())
     assert message in error and KEY not in error
     assert len(endpoint.asked) == 1
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        return held.getsockname()[1]
 
 
 @embedded
