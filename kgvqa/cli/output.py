@@ -44,6 +44,10 @@ def _inert(value: Any) -> Any:
     return _CONTROLS.sub("\ufffd", value) if isinstance(value, str) else value
 
 
+def as_shown(error: Exception) -> click.ClickException:
+    return click.ClickException(_inert(str(error)))
+
+
 def _on_one_graph(work: Callable[[], None]) -> None:
     while True:
         try:
@@ -66,7 +70,7 @@ def workspace_command(command: Callable[..., None]) -> Callable[..., None]:
             with redirect_stdout(sys.stderr):
                 _on_one_graph(lambda: command(Workspace.from_environment(), output, **options))
         except (KgvqaError, SuperVqaError) as error:
-            raise click.ClickException(_inert(str(error))) from error
+            raise as_shown(error) from error
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -1,7 +1,9 @@
 """The commands that take a question and a picture."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,7 @@ import click
 from kg.errors import KgvqaError
 from kg.progress import unwatched
 from kgvqa.cli import views
-from kgvqa.cli.output import FILE, Output, Result, workspace_command
+from kgvqa.cli.output import FILE, Output, Result, as_shown, workspace_command
 
 if TYPE_CHECKING:
     from kgvqa.answering.answer import Answer
@@ -53,37 +55,33 @@ def _request(question: str | None, image: Path | None, labels: str | None) -> Re
 
 
 def takes_requests(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn the options for one question, a folder of photos or a batch into `requests`."""
-
-    @one_question
-    @click.option(
+    """The options for one question, a folder of photos or a batch."""
+    batch = click.option(
         "--batch",
         type=FILE,
         help='JSON Lines, or an array, of {"question", "labels" or "image", "id"}.',
     )
-    @functools.wraps(command)
-    def run(
-        *arguments: Any,
-        question: str | None,
-        image: Path | None,
-        labels: str | None,
-        batch: Path | None,
-        **options: Any,
-    ) -> None:
-        from kgvqa.requests import about_each_photo, read_requests
+    return one_question(batch(command))
 
-        if batch and (question, image, labels) != (None, None, None):
-            raise click.UsageError("Give --question with --image or --labels, or --batch alone.")
-        requests: Request | list[Request]
-        if batch:
-            requests = read_requests(batch)
-        elif image and image.is_dir():
-            requests = about_each_photo(_request(question, image, labels), image)
-        else:
-            requests = _request(question, image, labels)
-        command(*arguments, requests, **options)
 
-    return run
+def _requests(
+    question: str | None, image: Path | None, labels: str | None, batch: Path | None
+) -> Request | list[Request]:
+    from kgvqa.requests import about_each_photo, read_requests
+
+    if batch and (question, image, labels) != (None, None, None):
+        raise click.UsageError("Give --question with --image or --labels, or --batch alone.")
+    if batch:
+        return read_requests(batch)
+    request = _request(question, image, labels)
+    return about_each_photo(request, image) if image and image.is_dir() else request
+
+
+def _typed_questions() -> Iterator[str]:
+    click.echo("Type a question. An empty line ends.", err=True)
+    with suppress(click.Abort):
+        while question := click.prompt("Question", "", show_default=False, err=True).strip():
+            yield question
 
 
 def _show_each(
@@ -116,20 +114,19 @@ def _show_each(
 @click.option("-k", "count", type=COUNT, default=10, help="Paths to keep.")
 @workspace_command
 @takes_requests
-def paths(
-    workspace: Workspace, output: Output, requests: Request | list[Request], count: int, uncut: bool
-) -> None:
+def paths(workspace: Workspace, output: Output, count: int, uncut: bool, **asked: Any) -> None:
     """Find the facts that join a question to a picture.
 
     --image may also be a folder of photos.
     """
     from kgvqa.engine import Engine
 
+    requests = _requests(**asked)
     if not (isinstance(requests, list) or requests.has_one_picture):
         raise click.UsageError("Give --question with either --image or --labels.")
 
-    def find(asked: list[Request]) -> Iterator[Retrieved]:
-        return engine.all_paths_batch(asked) if uncut else engine.paths_batch(asked, k=count)
+    def find(part: list[Request]) -> Iterator[Retrieved]:
+        return engine.all_paths_batch(part) if uncut else engine.paths_batch(part, k=count)
 
     with Engine(workspace, cache_texts=True) as engine:
         _show_each(requests, engine, find, output, views.paths)
@@ -146,16 +143,18 @@ def paths(
 def ask(
     workspace: Workspace,
     output: Output,
-    requests: Request | list[Request],
+    question: str | None,
     count: int,
     run: str | None,
     model: str | None,
     only_facts: bool,
     box: str | None,
+    **about: Any,
 ) -> None:
     """Answer a question about a picture, or about a thing that it names, and cite the facts.
 
-    --image may also be a folder of photos. A trained --run answers better.
+    --image may also be a folder of photos. A trained --run answers better. With no --question,
+    it asks you for one after another, and keeps its models loaded.
     """
     from kgvqa.engine import Engine
     from kgvqa.requests import checked
@@ -165,12 +164,23 @@ def ask(
             dict(each) | {"only_facts": each.only_facts or only_facts, "box": each.box or box}, "--"
         )
 
-    requests = (
-        list(map(with_options, requests)) if isinstance(requests, list) else with_options(requests)
-    )
+    def requests_for(text: str | None) -> Request | list[Request]:
+        asked = _requests(text, **about)
+        return list(map(with_options, asked)) if isinstance(asked, list) else with_options(asked)
+
+    is_dialogue = question is None and about["batch"] is None and sys.stdin.isatty()
+    # Wrong options are reported before anything is loaded or typed.
+    requests = requests_for("What is this?" if is_dialogue else question)
     with Engine(workspace, run=run, model=model, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
-        _show_each(requests, engine, answers, output, views.answer)
+        if not is_dialogue:
+            _show_each(requests, engine, answers, output, views.answer)
+            return
+        for typed in _typed_questions():
+            try:
+                _show_each(requests_for(typed), engine, answers, output, views.answer)
+            except KgvqaError as error:
+                as_shown(error).show()
 
 
 @click.command()

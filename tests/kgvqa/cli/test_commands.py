@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from kgvqa.cli.main import main
 from tests.support import (
     CAT_PHOTO,
     FACTS,
+    HUNG_SECONDS,
+    KGVQA,
     TINY,
     embedded,
     error_of,
@@ -48,6 +51,20 @@ def test_an_empty_workspace_says_what_to_do_and_stays_empty(workspace):
     assert "kgvqa ingest conceptnet" in output_of("status")
     assert "kgvqa ingest conceptnet" in error_of("paths", "--question", "Why?", "--labels", "cat")
     assert not workspace.home.exists()
+
+
+@embedded
+@pytest.mark.parametrize("end", ["\n", "\x04"])
+def test_in_a_terminal_ask_takes_one_question_after_another(graph, end):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, f"Which animal can purr?\n{'x' * 1001}\nWhat can bark?\n{end}".encode())
+    command = [*KGVQA, "ask", "--labels", "cat,dog", "--json"]
+    done = subprocess.run(command, stdin=terminal, capture_output=True, timeout=HUNG_SECONDS)
+    os.close(keyboard), os.close(terminal)
+
+    assert [json.loads(line)["answer"] for line in done.stdout.splitlines()] == ["cat", "dog"]
+    assert done.returncode == 0 and b"at most 1000 characters" in done.stderr
+    assert "Give --question" in error_of("ask", "--labels", "cat")
 
 
 @slow
