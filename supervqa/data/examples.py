@@ -107,6 +107,14 @@ class Examples:
         return self.candidates_QC if self.choices_QH is None else self.choices_QH
 
     @property
+    def regions_Q(self) -> Tensor:
+        """How many each question's picture has."""
+        rows_RN = self.labels_RN if self.feature_rows_RN is None else self.feature_rows_RN
+        if rows_RN is None:
+            return torch.zeros_like(self.picture_Q)
+        return rows_RN.count_nonzero(1)[self.picture_Q]
+
+    @property
     def confidence_QC(self) -> Tensor:
         """How surely each candidate is seen, or 0."""
         assert self.candidate_features_QCX is not None

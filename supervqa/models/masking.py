@@ -17,3 +17,13 @@ def mean_weights(real_BN: Tensor, dtype: torch.dtype) -> Tensor:
 
 def zero_padding(items_BND: Tensor, real_BN: Tensor) -> Tensor:
     return torch.where(real_BN[..., None], items_BND, 0)
+
+
+def real_products(items_BIE: Tensor, real_BI: Tensor, others_AE: Tensor) -> Tensor:
+    """[B, I, A], with zeros for padding. A CPU skips that, and cuts I to the last real item."""
+    if items_BIE.device.type != "cpu":
+        return zero_padding(items_BIE, real_BI) @ others_AE.T
+    rows_X, places_X = real_BI.nonzero().T
+    products_XA = items_BIE[rows_X, places_X] @ others_AE.T
+    shape = len(real_BI), 1 + max(places_X.tolist(), default=0), len(others_AE)
+    return products_XA.new_zeros(shape).index_put_((rows_X, places_X), products_XA)

@@ -17,6 +17,8 @@ from supervqa.train.distributed import ProcessGroup
 
 # The rest is for the model, its optimiser and its activations.
 _SHARE_OF_FREE_MEMORY = 0.6
+_BATCHES_PER_POOL = 8
+"""So many are sorted together by their numbers of regions, which leaves less padding."""
 
 
 class TrainingBatch(NamedTuple):
@@ -55,6 +57,7 @@ class Loader:
         self.device, self._group = device, group
         self._home = device if resident else torch.device("cpu")
         self._workers = 0 if resident else workers
+        self._regions_Q = examples.regions_Q
         self._examples = examples.to(device) if resident else examples
         self._slots_QS, self._scores_QS = moved((targets.slot_QS, targets.score_QS), self._home)
 
@@ -68,8 +71,11 @@ class Loader:
 
     def _shares(self) -> tuple[Tensor, Tensor]:
         count, group = len(self._examples), self._group
-        order_Q = torch.randperm(count, generator=torch.Generator().manual_seed(self.seed))
+        chance = torch.Generator().manual_seed(self.seed)
+        pools = torch.randperm(count, generator=chance).split(_BATCHES_PER_POOL * self._size)
+        order_Q = torch.cat([each[self._regions_Q[each].argsort(stable=True)] for each in pools])
         rows_SB = F.pad(order_Q, (0, -count % self._size), value=-1).view(-1, self._size)
+        rows_SB = rows_SB[torch.randperm(len(rows_SB), generator=chance)]
         rows_SB = F.pad(rows_SB, (0, -self._size % group.size), value=-1)
         real_SB = rows_SB >= 0
         # The processes' gradients are averaged, so each one's part counts `size` times.

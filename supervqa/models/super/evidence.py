@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from supervqa.config import Shapes, SuperConfig
 from supervqa.data.batch import Batch, EvidenceBatch
 from supervqa.models.base import NEVER
-from supervqa.models.masking import zero_padding
+from supervqa.models.masking import real_products, zero_padding
 from supervqa.models.super.neighbours import NeighbourMemory
 
 _MOST_SEEN = 32
@@ -87,10 +87,9 @@ class EvidenceScorer(nn.Module):
             own_BC = own_BC + totals_BC.log1p()
 
         # An answer that is no candidate shares in the evidence of the nearest thing that is seen.
-        seen_BIE = zero_padding(
-            evidence.candidates_BCE[:, :_MOST_SEEN], evidence.seen_BC[:, :_MOST_SEEN]
-        )
-        near_BA = nearest_votes(seen_BIE @ answers_AE.T, torch.stack([if_near_BC, own_BC], -1))
+        seen_BI = evidence.seen_BC[:, :_MOST_SEEN]
+        similarity_BIA = real_products(candidates_BCE[:, :_MOST_SEEN], seen_BI, answers_AE)
+        near_BA = nearest_votes(similarity_BIA, torch.stack([if_near_BC, own_BC], -1))
         near_BL = F.pad(near_BA, after_answers, value=NEVER)
         # Two spellings of an answer have one place, which takes the better of their scores.
         best_BL = torch.full_like(near_BL, NEVER).scatter_reduce(

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from supervqa.config import Shapes, SuperConfig
 from supervqa.data.batch import Batch
 from supervqa.models.base import NEVER, Scores
-from supervqa.models.masking import zero_padding
+from supervqa.models.masking import real_products, zero_padding
 from supervqa.models.super.evidence import EvidenceScorer, Voter, nearest_votes
 
 STATE_WIDTH = 1024
@@ -114,5 +114,5 @@ class _Reader(nn.Module):
             torch.cat([regions_BNF[..., E:], labels_BNE @ probes_BE2], -1),
             self.from_memory(memory_BND) + self.from_state(state_BS)[:, None],
         )
-        products = labels_BNE @ answers_AE.T, labels_BNE @ candidates_BCE.mT
+        products = real_products(labels_BNE, real_BN, answers_AE), labels_BNE @ candidates_BCE.mT
         return read_BL + torch.cat([nearest_votes(each, votes_BN2) for each in products], 1)

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import psutil
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from supervqa.data.feature_store import FeatureStore
 from supervqa.train.loader import Loader
@@ -34,6 +36,21 @@ def epoch_memory(path, workers):
     gc.collect()
     before = process.memory_full_info().pss
     return max(process.memory_full_info().pss for n, _ in enumerate(loader) if n % 40 == 0) - before
+
+
+@given(count=st.integers(1, 81), size=st.integers(1, 20), seed=st.integers(0, 99))
+def test_an_epoch_has_each_question_once(count, size, seed):
+    examples, targets = tiny_data()
+    numbered = replace(targets, slot_QS=torch.arange(81)[:, None])
+    loader = Loader(examples.select(range(count)), numbered, size, CPU)
+    loader.seed = seed
+    rows = torch.cat([step.slots_BS[step.weights_B > 0, 0] for step in loader])
+    assert sorted(rows.tolist()) == list(range(count))
+
+
+def test_pictures_with_few_regions_are_batched_together():
+    steps = list(Loader(*tiny_data(), 9, CPU))
+    assert sum(not step.batch.real_regions_BN.all() for step in steps) <= 2
 
 
 @slow
