@@ -60,6 +60,8 @@ class SuperConfig:
     merge_spellings: bool = False
     reader_share: float = 0.6
     picture: bool = True
+    attributes: Literal["captions", "labels"] = "captions"
+    generated: int = 0
 
     focal_context: bool = True
     identity: bool = True
@@ -79,10 +81,10 @@ class SuperConfig:
     question_residual: bool = False
     words_in_context: bool = False
     answer_bias: bool = False
-    start: Literal["random", "text"] = "random"
+    start: Literal["random", "text", "matching"] = "random"
 
     def __post_init__(self) -> None:
-        _check(self, may_be_zero=("iterations", "paths", "dropout", "reader_share"))
+        _check(self, may_be_zero=("iterations", "paths", "dropout", "reader_share", "generated"))
         if self.iterations and not self.modules:
             raise SuperVqaError("Every module is off. Keep one, or set iterations=0.")
         if self.width % self.heads:
@@ -122,6 +124,7 @@ class NsmConfig:
     dropout: float = 0.15
     concept_length: float = 4.0
     frozen_concepts: bool = False
+    start: Literal["random", "text"] = "random"
     concepts: bool = True
     relations: bool = True
     generated: int = 0
@@ -248,5 +251,5 @@ class Execution:
 FIXED_BY_PREPARATION = (
     *("regions", "words", "paths", "module_paths", "picture", "text_model", "path_encoder"),
     *("answers", "answer_head", "merge_spellings", "calibrate", "patience"),
-    *("generated", "unseen_concepts", "unseen_forms"),
+    *("attributes", "generated", "unseen_concepts", "unseen_forms"),
 )

@@ -6,7 +6,7 @@ from supervqa.config import ALL_PATHS, Config, NsmConfig, SuperConfig, TrainingC
 from supervqa.errors import SuperVqaError
 
 _FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 2
-_MANY_QUESTIONS = 20_000
+_MANY_QUESTIONS, _GENERATED = 20_000, 150_000
 
 ABLATIONS = {
     "no-focal-context": "focal_context=false",
@@ -67,7 +67,7 @@ NSM_ABLATIONS = {
 
 NSM_PRESETS = {
     "paper": Config(
-        model=NsmConfig(),
+        model=NsmConfig(start="text"),
         training=TrainingConfig(
             epochs=30,
             schedule="constant",
@@ -79,7 +79,7 @@ NSM_PRESETS = {
     ),
     "default": Config(
         model=NsmConfig(
-            design="grounded", width=128, steps=5, dropout=0.1, generated=150_000, answers=3129
+            design="grounded", width=128, steps=5, dropout=0.1, generated=_GENERATED, answers=3129
         ),
         training=TrainingConfig(
             epochs=4,
@@ -102,16 +102,19 @@ BUILT_IN_MODELS = tuple(_PRESETS)
 
 def for_size(config: Config, preset: str, questions: int) -> Config:
     """A preset, with the training that suits so many questions."""
-    training = config.training
+    model, training = config.model, config.training
     if preset == "default":
         fitting = max(_SMALLEST_BATCH, questions // _FEWEST_STEPS_PER_EPOCH)
         training = replace(training, batch_size=min(training.batch_size, fitting))
-    elif training.schedule == "paper" and questions < _MANY_QUESTIONS:
-        # The paper's rate suits VQA v2, where one epoch has more updates than twenty have here.
+    elif questions < _MANY_QUESTIONS:
+        # The papers' rates suit data where one epoch has more updates than twenty have here.
         training = replace(training, epochs=8, learning_rate=4e-4, schedule="cosine")
         # It all but memorises so few questions, which makes it sure of wrong answers.
         training = replace(training, calibrate=True)
-    return replace(config, training=training)
+        if isinstance(model, NsmConfig):
+            model = replace(model, generated=_GENERATED)
+            training = replace(training, epochs=3, patience=0)
+    return Config(model=model, training=training)
 
 
 def preset_of(model: object, name: str) -> Config:

@@ -28,8 +28,7 @@ def items_of(seen: Detections) -> list[Item]:
     found = [(OBJECT, each) for each in seen.objects]
     found += [(SCENE, each) for each in seen.scored_scenes()]
     found += [(CAPTION, DetectedObject(label=text)) for text in seen.captions]
-    described = (" ".join([*o.attributes, o.label]) for o in seen.objects if o.attributes)
-    found += [(CAPTION, DetectedObject(label=text[:1000])) for text in described]
+    found += [(CAPTION, DetectedObject(label=_described(o))) for o in seen.objects if o.attributes]
     return [
         Item(
             kind,
@@ -40,3 +39,13 @@ def items_of(seen: Detections) -> list[Item]:
         )
         for kind, each in found
     ]
+
+
+def with_described_labels(seen: Detections) -> Detections:
+    """Each object's attributes become part of its label, so they keep its box."""
+    objects = [DetectedObject(label=_described(o), score=o.score, box=o.box) for o in seen.objects]
+    return seen.model_copy(update={"objects": objects})
+
+
+def _described(each: DetectedObject) -> str:
+    return " ".join([*each.attributes, each.label])[:1000]

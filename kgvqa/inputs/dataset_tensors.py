@@ -22,6 +22,7 @@ from kgvqa.inputs import tables
 from kgvqa.inputs.factory import featurizer_for
 from kgvqa.inputs.spec import InputSpec
 from kgvqa.pretrained.loading import text_encoder
+from kgvqa.scenes.pretraining import generated_questions
 from kgvqa.vision.pipeline import ImagePipeline
 from kgvqa.workspace import caches
 from kgvqa.workspace.layout import Workspace
@@ -121,7 +122,7 @@ class DatasetTensors:
         return Examples.load(self.prepare(), store)
 
     def _write(self, folder: Path) -> None:
-        generated = self.featurizer.generate(self.dataset)
+        generated = generated_questions(self.dataset, self.featurizer.config.generated)
         parts = (samples_of(self.dataset, x) for x in _parts([*self._questions, *generated]))
         self.featurizer.tabulate(map(self.featurizer.read, parts)).save(folder)
         (folder / _GENERATED_FILE).write_bytes(msgspec.json.encode(generated))

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from ingest.datasets.records import Question
 from ingest.detections import Picture
 from kgvqa.context.builder import ContextBuilder
 from kgvqa.context.samples import Context, Sample
@@ -41,10 +40,6 @@ class Featurizer[C: ModelConfig](ABC):
         """What a score has to say of its inputs."""
         seen = dataset.pictures.described if self.config.picture else "none: blanked"
         return {"visual_input": seen}
-
-    def generate(self, dataset: Dataset) -> list[Question]:
-        """Questions to pretrain on, numbered from 0."""
-        return []
 
     @abstractmethod
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]: ...

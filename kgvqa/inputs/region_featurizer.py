@@ -14,6 +14,7 @@ from kgvqa.datasets.dataset import Dataset
 from kgvqa.graph.path_encoder import GraphPathEncoder, pretrained_folder
 from kgvqa.inputs.featurizer import Featurizer
 from kgvqa.inputs.region_tables import RegionTables
+from kgvqa.scenes import questions
 from kgvqa.vision.tagger import Tagger
 from kgvqa.workspace.layout import Workspace
 from retrieval.encoders.text import Floats
@@ -26,7 +27,10 @@ from supervqa.run import Run
 
 
 class RegionFeaturizer(Featurizer[SuperConfig]):
-    SETTINGS = "words", "picture", "regions", "paths", "module_paths", "answer_head"
+    SETTINGS = (
+        *("words", "picture", "regions", "attributes", "generated"),
+        *("paths", "module_paths", "answer_head"),
+    )
     _has_labelled_regions = True
 
     def fit(self, workspace: Workspace, dataset: Dataset) -> object:
@@ -39,7 +43,8 @@ class RegionFeaturizer(Featurizer[SuperConfig]):
             )
         tagger = self.builder.tagger() if source == "pixels" else None
         models = retriever or self.builder.text, self._graph_encoder, tagger
-        return [each and each.identity for each in models]
+        templates = [questions.VERSION] if self.config.generated else []
+        return [*(each and each.identity for each in models), *templates]
 
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:
         return self.builder.find_subjects(samples, self._adapted)

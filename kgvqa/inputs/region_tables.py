@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kgvqa.context.items import with_described_labels
 from kgvqa.context.samples import Context
 from kgvqa.inputs.regions import REGION_FEATURES, regions_of
 from kgvqa.inputs.tables import Tables
@@ -23,6 +24,7 @@ class RegionTables(Tables):
     def __init__(self, config: SuperConfig, features: bool, labelled: bool = True) -> None:
         super().__init__(config)
         self._regions, self._features, self._labelled = config.regions, features, labelled
+        self._has_described_labels = config.attributes == "labels"
 
     def add(self, contexts: Sequence[Context]) -> None:
         if evidence := [context.evidence for context in contexts if context.evidence]:
@@ -45,7 +47,9 @@ class RegionTables(Tables):
         pictures, limit = [context.sample.picture for context in contexts], self._regions
         rows: list[Sequence[int]] = [range(each.stored_rows[1]) for each in pictures]
         if self._labelled:
-            regions = [regions_of(each.detections, limit) for each in pictures]
+            seen = [each.detections for each in pictures]
+            seen = list(map(with_described_labels, seen)) if self._has_described_labels else seen
+            regions = [regions_of(each, limit) for each in seen]
             rows = [each.feature_rows for each in regions]
             descriptors_RNG = np.zeros((len(pictures), limit, len(REGION_FEATURES)), np.float16)
             for padded_NG, each in zip(descriptors_RNG, regions, strict=True):

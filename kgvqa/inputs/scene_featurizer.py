@@ -1,13 +1,10 @@
-"""The state machine's inputs: scene graphs, and the questions that are generated from them."""
+"""The state machine's inputs: scene graphs."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from ingest.datasets.records import GENERATED, Question
-from ingest.detections import SceneGraph
 from kg.errors import KgvqaError
-from kgvqa.console import progress
 from kgvqa.context.samples import Context, Sample, Seen, distinct_pictures, with_pictures
 from kgvqa.datasets.dataset import Dataset
 from kgvqa.inputs.featurizer import Featurizer
@@ -19,8 +16,6 @@ from kgvqa.workspace.layout import Workspace
 from supervqa.config import NsmConfig
 from supervqa.data.artifacts import SCENE_PARSER
 from supervqa.data.examples import Examples
-
-_MOST_EACH, _NAMING_GRAPHS = 60, 1000
 
 
 class SceneFeaturizer(Featurizer[NsmConfig]):
@@ -68,35 +63,3 @@ class SceneFeaturizer(Featurizer[NsmConfig]):
     @cached_property
     def _parser(self) -> SceneParser:
         return SceneParser(self.artifacts.get(SCENE_PARSER), self.builder.text)
-
-    def generate(self, dataset: Dataset) -> list[Question]:
-        """From the gold graphs of training pictures, if those are what the model is given."""
-        gold, wanted = dataset.graphs, self.config.generated
-        images = [name for name in sorted(gold) if gold[name].is_training]
-        if not (images and wanted and dataset.pictures.source == "graphs"):
-            return []
-
-        def graph(image: str) -> SceneGraph:
-            return SceneGraph.model_validate_json(gold[image].graph)
-
-        names = [
-            o.label for image in images[:_NAMING_GRAPHS] for o in graph(image).objects if o.box
-        ]
-        made: list[Question] = []
-        with progress("Generating questions", len(images)) as advance:
-            for done, image in enumerate(images):
-                count = min(_MOST_EACH, -(-(wanted - len(made)) // (len(images) - done)))
-                for text, answer in questions.generated(graph(image), count, names, image):
-                    made.append(
-                        Question(
-                            id=len(made),
-                            image=image,
-                            text=text,
-                            answers=[answer],
-                            written_answers=[answer],
-                            category=None,
-                            splits=[GENERATED],
-                        )
-                    )
-                advance(1)
-        return made

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from supervqa.config import NsmConfig, Shapes
 from supervqa.data.batch import Batch
+from supervqa.data.examples import Examples, Targets
 from supervqa.data.scene_graphs import SceneBatch
 from supervqa.models.base import Scores
 from supervqa.models.masking import masked_softmax
@@ -15,6 +16,8 @@ from supervqa.models.nsm.base import Nsm, uniform
 from supervqa.models.nsm.concepts import expected
 from supervqa.models.nsm.geometric import scatter, softmax
 from supervqa.models.nsm.instructions import Decoder, last_state
+
+_QUESTION_GAIN, _ANSWER_LENGTH = 0.3, 4
 
 
 class PaperNsm(Nsm):
@@ -29,6 +32,20 @@ class PaperNsm(Nsm):
         self.any_edge_D = nn.Parameter(torch.zeros(width))
         self.hidden = nn.Linear(2 * width, 2 * width)
         self.classify = nn.Linear(2 * width, shapes.answers, bias=False)
+
+    @torch.no_grad()
+    def remember(self, examples: Examples, targets: Targets) -> None:
+        super().remember(examples, targets)
+        if self.config.start == "text":
+            self._start_from(targets.answers_AE.float())
+
+    def _start_from(self, answers_AE: Tensor) -> None:
+        """Half of the hidden layer passes on what was read, which then speaks for like answers."""
+        width = self.config.width
+        self.hidden.weight[width:] *= _QUESTION_GAIN
+        self.hidden.weight[width:, width:] = torch.eye(width)
+        answers_AD = F.normalize(self.concepts.narrowed(answers_AE), dim=1)
+        self.classify.weight[:, width:] = _ANSWER_LENGTH * answers_AD
 
     def scores(self, batch: Batch) -> Scores:
         assert batch.scenes

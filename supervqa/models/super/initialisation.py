@@ -21,6 +21,22 @@ activations from growing geometrically."""
 _LEAST_SPREAD = 0.3
 
 
+class _MatchingGains(NamedTuple):
+    """For `start=matching`. Chosen on held-out training images of GQA, at width 128."""
+
+    question: float = 3
+    word: float = 10
+    affinity: float = 3
+    threshold: float = -2.6
+    update: float = 80
+    noise: float = 0.3
+    absorb: float = 6
+    from_memory: float = 2
+
+
+MATCHING = _MatchingGains()
+
+
 class TextSpace(NamedTuple):
     words_DE: Tensor
     """Keeps the angles between texts, as far as D allows."""

@@ -7,7 +7,7 @@ from supervqa.config import SuperConfig
 from supervqa.models.linear import Projection
 from supervqa.models.masking import masked_softmax, mean_weights
 from supervqa.models.super.fused import product_energy, weighted_sum
-from supervqa.models.super.initialisation import GATE_BRAKE
+from supervqa.models.super.initialisation import GATE_BRAKE, MATCHING
 from supervqa.models.super.modules import (
     BoundModule,
     FocalContext,
@@ -41,6 +41,24 @@ class SuperLayer(nn.Module):
             router.get_parameter("weight").sub_(GATE_BRAKE / width)
         if self.config.memory:
             nn.init.eye_(self.absorb.weight)
+
+    def start_by_matching(self) -> None:
+        """The memory takes in the regions that are like the question, and keeps out the rest.
+
+        A scale of sigmoid(-q) lowers a region's mean by its dot product with q. The update gate
+        opens where that mean is negative.
+        """
+        for module, gain in (self.reduction, MATCHING.question), (self.semantic, MATCHING.word):
+            if module:
+                nn.init.eye_(module.scale.weight).mul_(-gain)
+                nn.init.zeros_(module.scale.bias)
+                nn.init.zeros_(module.shift.weight)
+                nn.init.constant_(module.shift.bias, MATCHING.threshold)
+        for weight in self.semantic.affinity.parameters() if self.semantic else ():
+            nn.init.eye_(weight).mul_(MATCHING.affinity)
+        if self.config.memory:
+            self.update.weight.mul_(MATCHING.noise).sub_(MATCHING.update / self.config.width)
+            nn.init.eye_(self.absorb.weight).mul_(MATCHING.absorb)
 
     def forward(
         self,

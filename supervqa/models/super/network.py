@@ -14,6 +14,7 @@ from supervqa.models.masking import mean_weights, zero_padding
 from supervqa.models.super.choices import ChoiceHead, EvidenceChoiceHead
 from supervqa.models.super.heads import ClassifierHead, EvidenceHead
 from supervqa.models.super.initialisation import (
+    MATCHING,
     MEMORY_GAIN,
     QUESTION_GAIN,
     TextSpace,
@@ -68,7 +69,7 @@ class Super(Model):
             self.head.scorer.neighbours.remember(examples, targets)
         if isinstance(self.head, ClassifierHead) and self.config.answer_bias:
             self.head.classify.bias.copy_(prior_logits(targets))
-        if self.config.start == "text":
+        if self.config.start != "random":
             texts_IE = examples.vectors_TE[1:] if self.shapes.choices else targets.answers_AE
             self._start_from(text_space(texts_IE.float(), self.config.width))
 
@@ -83,10 +84,18 @@ class Super(Model):
             self.paths.weight.copy_(space.things_DE)
         if self.layer:
             self.layer.start_by_passing_on()
+        if config.start == "matching":
+            self._start_by_matching()
         if isinstance(self.head, ClassifierHead):
             self.head.classify.weight.copy_(space.answers_ID)
         elif isinstance(self.head, ChoiceHead):
             self.head.describe.weight.copy_(space.things_DE.T)
+
+    def _start_by_matching(self) -> None:
+        nn.init.eye_(self.from_memory.weight).mul_(MATCHING.from_memory)
+        nn.init.zeros_(self.question.word_weight.weight)
+        if self.layer:
+            self.layer.start_by_matching()
 
     def answer_vectors(self) -> Tensor | None:
         return self.head.answers_AE if isinstance(self.head, EvidenceHead) else None

@@ -20,6 +20,7 @@ from kgvqa.scenes import questions
 from kgvqa.scenes.graphs import labelled_scene
 from kgvqa.scenes.ontology import PROPERTIES
 from supervqa.config import Execution, TrainingConfig
+from supervqa.data.prepared import PreparedData
 from supervqa.train.standalone import train_and_score
 from tests.support import (
     CAT_PHOTO,
@@ -84,6 +85,22 @@ def test_generated_questions_are_labelled_and_come_from_training_graphs_alone(fo
     assert max(int(Path(each["image"]).stem) for each in made) == 119
     swapped = kgvqa(*TRAIN, "--train-on", "val", "--split", "train", "--set=epochs=1")
     assert "generated_questions" not in swapped
+
+
+@slow
+def test_super_learns_from_generated_questions_with_attributes_in_its_regions(folder):
+    options = "--dataset", "gqa", "--preset", "paper", "--set=width=32", "--set=iterations=1"
+    options += "--set=attributes=labels", "--set=generated=300", "--set=calibrate=false"
+    data = PreparedData.load(Path(kgvqa("prepare", *options)["folder"]))
+    examples = data.training_set.examples
+    is_region = examples.labels_RN > 0
+    described = {examples.texts[row] for row in examples.labels_RN[is_region].tolist()}
+    has_box = examples.descriptors_RNG[..., examples.feature_names["region"].index("has_box")]
+
+    assert "red cup" in described and "cup" not in described
+    assert has_box[is_region].all()
+    report = kgvqa("train", *options, "--set=epochs=1")
+    assert report["generated_questions"] == len(data.training_set.pretraining.examples) - 240 > 200
 
 
 @slow
@@ -177,6 +194,7 @@ def test_the_papers_preset_starts_from_glove(folder, tmp_path):
     lines = [f"{word} {' '.join(map(str, vector))}" for word, vector in vectors.items()]
     (glove := tmp_path / "Vectors.txt").write_text("\r\n".join(["cat name@a.b 1", *lines]))
     options = "--model", "nsm", "--preset", "paper", "--set=width=32", "--set=epochs=2"
+    options += ("--set=generated=0",)
 
     report = kgvqa("train", "--dataset", "gqa", *options, "--glove", glove)
 

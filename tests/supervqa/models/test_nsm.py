@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.nsm_hops import hop_scores
 from supervqa.models.factory import untrained
 from supervqa.models.nsm.relations import near_pairs
-from supervqa.presets import NSM_ABLATIONS, NSM_PRESETS
+from supervqa.presets import NSM_ABLATIONS, NSM_PRESETS, for_size
 from tests.dense_nsm import dense_logits
 from tests.supervqa.test_devices import GPU
 from tests.support import slow
@@ -96,6 +96,29 @@ def test_an_ablation_loses_what_it_names(preset, name):
     if name != "one-step":
         assert logits.equal(model(other)) == (name in ("no-relations", "no-traversal"))
     assert used.any() == (name != "no-concepts")
+
+
+def test_from_text_the_untrained_machine_answers_with_what_its_graph_has():
+    _, examples, targets, *_ = toy_data(200, seed=0)
+    batch = examples.batch(torch.arange(200))
+    scenes = batch.scenes
+    has_colour = torch.zeros(200, 6, dtype=torch.bool)
+    has_colour[scenes.graph_S, scenes.answer_U[scenes.terms_SP[:, 1]]] = True
+    is_telling = has_colour.sum(1) == 4
+
+    def share(start):
+        settings = NSM_PRESETS["paper"].changed(["width=64", "steps=0", f"start={start}"])
+        answers = untrained(settings, examples, targets).eval()(batch).argmax(1, keepdim=True)
+        return has_colour.gather(1, answers)[is_telling].float().mean()
+
+    assert share("random") < 0.8 < 0.85 < share("text")
+
+
+@pytest.mark.parametrize(("questions", "generated"), [(8444, 150_000), (943_000, 0)])
+def test_the_papers_training_is_kept_where_there_is_data_for_it(questions, generated):
+    sized = for_size(NSM_PRESETS["paper"], "paper", questions)
+    assert (sized.model.width, sized.model.steps, sized.model.generated) == (300, 8, generated)
+    assert (sized.training.learning_rate == 1e-4) == (not generated)
 
 
 @slow

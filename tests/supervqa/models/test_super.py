@@ -232,6 +232,49 @@ def test_from_text_an_untrained_model_names_what_it_sees(width, text_width):
     assert named("random") <= 5 < 45 <= named("text")
 
 
+def test_from_matching_an_untrained_model_reads_the_region_that_is_named():
+    """Each picture has six things in six colours, so without the name, chance is 1 in 6."""
+    torch.manual_seed(0)
+    colours, names = F.normalize(torch.randn(2, 30, 256), dim=-1)
+    colours, names = (each + F.normalize(torch.ones(256), dim=0) / 2 for each in (colours, names))
+    painted, things = torch.rand(2, 200, 30).argsort()[..., :6]
+    regions, asked = colours[painted] + names[things], torch.randint(6, (200, 1))
+    vectors = F.normalize(torch.cat([torch.zeros(1, 256), names, regions.flatten(0, 1)]))
+    rows, words = torch.arange(200), 1 + things.gather(1, asked)
+    examples = Examples(
+        texts=[""] * len(vectors),
+        vectors_TE=vectors,
+        path_vectors_VW=vectors,
+        labels_RN=31 + torch.arange(1200).view(200, 6),
+        descriptors_RNG=torch.zeros(200, 6, 2),
+        picture_Q=rows,
+        question_Q=words[:, 0],
+        words_QL=words,
+        paths_QK=torch.zeros(200, 0, dtype=torch.long),
+    )
+    targets = Targets(
+        answers_AE=F.normalize(colours),
+        frequent_answers=30,
+        slot_QS=painted.gather(1, asked),
+        score_QS=torch.ones(200, 1),
+    )
+
+    def right(*changes):
+        plain = "width=256", "iterations=2", "paths=0", "answer_bias=false"
+        model = untrained(PRESETS["paper"].changed([*plain, *changes]), examples, targets).eval()
+        return (model(examples.batch(rows)).argmax(1) == targets.slot_QS[:, 0]).float().mean()
+
+    assert right("start=matching") > 0.5
+    assert max(right("start=text"), right("start=matching", "iterations=0")) < 0.25
+
+
+@pytest.mark.parametrize("change", ABLATIONS.values())
+def test_every_ablation_can_start_from_matching(change):
+    examples, targets = tiny_data()
+    settings = PRESETS["paper"].changed(["width=16", "start=matching", change])
+    assert untrained(settings, examples, targets)(examples.batch(torch.arange(4))).isfinite().all()
+
+
 def test_the_answers_bias_starts_at_their_frequency():
     examples, targets = tiny_data()
     model = untrained(PRESETS["paper"].changed(["width=16"]), examples, targets)
