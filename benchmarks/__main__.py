@@ -29,6 +29,13 @@ DUMPS = SAMPLE, "{out}/full.csv.gz"
 NARROW_PAPER = (
     "--dataset fvqa --preset paper --set width=128 --set heads=4 --set learning_rate=0.0006"
 )
+ROUTING = "--dataset gqa --preset paper --seeds 3 " + " ".join(
+    f"--set {each}"
+    for each in """width=128 heads=4 iterations=2 words=20 dropout=0 words_in_context=false
+    start=matching attributes=labels loss=softmax epochs=3 learning_rate=0.0007""".split()
+)
+LAYER_ABLATIONS = """no-super no-focal-context no-identity no-global-reduction no-local-semantic
+    no-router random-router no-gating no-memory one-iteration iterations=4"""
 OKVQA_RUN = [GRAPH, detected("okvqa"), "run=kgvqa train --dataset okvqa"]
 
 # Each line is a module to run. "NAME=" keeps the run or the folder that it reports.
@@ -89,12 +96,15 @@ BENCHMARKS = {
         "run=kgvqa train --dataset gqa --model nsm",
         "kgvqa ablate no-traversal no-relations no-concepts --dataset gqa --model nsm --seeds 1",
         "kgvqa train --dataset gqa --model nsm --preset paper",
-        "kgvqa train --dataset gqa --model nsm --preset paper --set generated=150000"
-        " --set learning_rate=0.0005 --set epochs=5",
         "kgvqa train --dataset gqa --set calibrate=false",
         ingest("gqa", "--pixels --available-only"),
         "kgvqa eval --dataset gqa --run {run}",
         "kgvqa train --dataset gqa --model nsm --init {run}",
+    ],
+    "routing": [
+        ingest("gqa"),
+        f"kgvqa ablate no-super {ROUTING} --set generated=150000",
+        f"kgvqa ablate {LAYER_ABLATIONS} {ROUTING} --set generated=75000",
     ],
     "machine": [
         ingest("gqa"),
