@@ -38,7 +38,7 @@ def test_answers_are_saved_and_shown_as_given_and_normalised_once(workspace, tmp
     answers = {x: [(odd[x], written[x])] * 9 + [("other", "other")] for x in odd}
     ingest("okvqa", okvqa_with(tmp_path / "okvqa", answers))
 
-    report = kgvqa(*TRAIN, "--set=epochs=8")
+    report = kgvqa(*TRAIN, "--set=epochs=30")
 
     assert {each["answer"] for each in results_of(report)} == set(odd.values())
     again = kgvqa("eval", "--dataset", "okvqa", "--predictions", report["predictions"])
