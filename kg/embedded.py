@@ -1,11 +1,8 @@
 """The embedded store: immutable ladybug files, and a pointer to the one in use.
 
-    current.json              format, generation and GraphInfo
-    GENERATION/graph.lbug     the database
-    GENERATION/edges.parquet  ConceptNet's edges, and
-    GENERATION/facts.parquet  the user's facts: what the database is built from, and rebuilt from
-                              when ladybug's file format changes
-    examples.sqlite           the user's example photos
+    current.json     format, generation and GraphInfo
+    GENERATION/      the graph, as `embedded_files` writes it
+    examples.sqlite  the user's example photos
 
 ladybug and Polars are imported where they are used, so that `kgvqa status` needs neither.
 """
@@ -15,11 +12,11 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,11 +24,21 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from kg.embedded_examples import EmbeddedExamples
+from kg.embedded_files import (
+    EDGES,
+    FACTS,
+    FORMAT,
+    GRAPH,
+    database,
+    share_base,
+    write_base,
+    write_graph,
+)
 from kg.errors import NoGraphError, UnavailableError
 from kg.files import PARTIAL, is_read_only, locked, replace_text, staged
 from kg.info import GraphInfo
 from kg.paths import NOTES
-from kg.progress import Advance, Progress, unwatched
+from kg.progress import Progress, unwatched
 from kg.store import Dialect
 
 if TYPE_CHECKING:
@@ -41,8 +48,6 @@ if TYPE_CHECKING:
     from kg.own_facts import Change
     from kg.tables import GraphTables
 
-FORMAT = 2
-_SCHEMA = Path(__file__).parents[1] / "migrations" / "graph" / f"embedded_{FORMAT}.cypher"
 _REMEDY = "Run `kgvqa ingest conceptnet` to build it again."
 _THREADS = min(os.cpu_count() or 1, 4)
 _MANY_NAMES = 32
@@ -52,17 +57,7 @@ _HUBS = "MATCH (a:Concept) RETURN a.name, a.degree ORDER BY a.degree DESC, a.id 
 _EDGES_AROUND = """MATCH (a:Concept {{name: $name}}){hop}(m:Concept)
     RETURN a.id AS concept_id, {forward} AS forward, label(x) AS relation, x.weight AS weight,
         m.name AS neighbour, m.id AS neighbour_id, m.degree AS degree{notes}"""
-_BASE, _OWN = "edges.parquet", "facts.parquet"
 _GENERATION = re.compile(rf"\.?[0-9a-f]{{32}}({PARTIAL})?")
-
-
-def _database(folder: Path, *, read_only: bool) -> ladybug.Database:
-    import ladybug
-
-    # Left alone, ladybug maps 8 TB and takes 80% of the memory.
-    return ladybug.Database(
-        folder / "graph.lbug", read_only=read_only, buffer_pool_size=2**30, max_db_size=2**32
-    )
 
 
 def _execute(connection: ladybug.Connection, cypher: str, **values: object) -> ladybug.QueryResult:
@@ -82,7 +77,7 @@ class EmbeddedGraph:
         import ladybug
 
         self.info = info
-        self._database = _database(folder, read_only=True)
+        self._database = database(folder / GRAPH, read_only=True)
         self._connection = ladybug.Connection(self._database)
         self.dialect = Dialect("Concept", "label", stored_notes=self._stored_notes())
         notes = "".join(f", {self.dialect.note('x', x)} AS {x}" for x in NOTES if info.files)
@@ -164,12 +159,15 @@ class EmbeddedStore:
                     f"The graph in {self._folder} cannot be opened ({error}). Use it once with the "
                     "right to write there, which rebuilds it."
                 ) from error
-            self.change_own_facts(lambda facts: facts)
+            with locked(self._writing):
+                self._rebuild(self.own_facts(), unwatched)
             return self._open_current()
 
     def publish(self, tables: GraphTables, progress: Progress = unwatched) -> None:
         with locked(self._writing):
-            self._write(tables, self.own_facts(), progress)
+            self._write(
+                partial(write_base, base=tables, progress=progress), self.own_facts(), progress
+            )
 
     def own_facts(self) -> pl.DataFrame:
         with self._switching:
@@ -177,15 +175,13 @@ class EmbeddedStore:
             return _own_facts_in(current[0] if current else self._folder)
 
     def change_own_facts(self, change: Change, progress: Progress = unwatched) -> None:
-        from kg.own_facts import ALONE
-
         with locked(self._writing):
-            facts, base = change(self.own_facts()), None
-            if current := self._current():
-                generation, info = current
-                if info.source != ALONE or (generation / _BASE).exists():
-                    base = _base_in(generation, info.source)
-            self._write(base, facts, progress)
+            facts = change(self.own_facts())
+            # The base may be missing, damaged or from another ladybug. Rebuilding mends all that.
+            with suppress(OSError, ValueError, TypeError, UnavailableError):
+                if current := self._current():
+                    return self._write(partial(share_base, generation=current[0]), facts, progress)
+            return self._rebuild(facts, progress)
 
     @cached_property
     def _switching(self) -> AbstractContextManager[object]:
@@ -193,35 +189,40 @@ class EmbeddedStore:
         lock = self._folder / "switch.lock"
         return nullcontext() if is_read_only(lock) else FileLock(lock)
 
-    def _write(self, base: GraphTables | None, facts: pl.DataFrame, progress: Progress) -> None:
+    def _rebuild(self, facts: pl.DataFrame, progress: Progress) -> None:
+        from kg.own_facts import ALONE
+
+        base = None
+        if current := self._current():
+            generation, info = current
+            if info.source != ALONE or (generation / EDGES).exists():
+                base = _base_in(generation, info.source)
+        self._write(lambda folder: base and write_base(folder, base, progress), facts, progress)
+
+    def _write(
+        self, put_base: Callable[[Path], object], facts: pl.DataFrame, progress: Progress
+    ) -> None:
         from polars.exceptions import PolarsError
 
-        from kg.own_facts import joined
-
         generation = self._folder / uuid.uuid4().hex
-        if tables := joined(base, facts):
-            try:
-                with staged(generation) as staging, progress("Edges", len(tables.edges)) as advance:
-                    if base:
-                        base.edges.write_parquet(
-                            staging / _BASE, metadata={"source": base.info.source}
-                        )
-                    facts.write_parquet(staging / _OWN)
-                    _write_database(staging, tables, advance)
-            except (RuntimeError, PolarsError) as error:
-                raise UnavailableError(
-                    f"The graph could not be written to {self._folder} ({error}). "
-                    "Check that the disk has room; the old graph is untouched."
-                ) from error
+        try:
+            with staged(generation) as staging:
+                put_base(staging)
+                info = write_graph(staging, facts, progress)
+        except (RuntimeError, PolarsError) as error:
+            raise UnavailableError(
+                f"The graph could not be written to {self._folder} ({error}). "
+                "Check that the disk has room; the old graph is untouched."
+            ) from error
         with self._switching:
-            if tables:
-                self._point_at(generation, tables.info)
+            if info:
+                self._point_at(generation, info)
             else:
                 self._pointer.unlink(missing_ok=True)
             for old in self._folder.iterdir():
-                if _GENERATION.fullmatch(old.name) and old != generation:
+                if _GENERATION.fullmatch(old.name) and not (info and old == generation):
                     # These first: what is left must not be taken for a graph to recover.
-                    for table in (_BASE, _OWN):
+                    for table in (EDGES, FACTS):
                         (old / table).unlink(missing_ok=True)
                     shutil.rmtree(old, ignore_errors=True)
 
@@ -248,13 +249,13 @@ class EmbeddedStore:
 
     def _recovered(self) -> tuple[Path, GraphInfo] | None:
         """The newest generation, for when the pointer is lost or damaged."""
-        files = [f for table in (_BASE, _OWN) for f in self._folder.glob(f"[!.]*/{table}")]
+        files = [f for table in (EDGES, FACTS) for f in self._folder.glob(f"[!.]*/{table}")]
         if not (files := [file for file in files if _GENERATION.fullmatch(file.parent.name)]):
             return None
         from kg.own_facts import joined
 
         generation = max(files, key=os.path.getmtime).parent
-        base = _base_in(generation) if (generation / _BASE).exists() else None
+        base = _base_in(generation) if (generation / EDGES).exists() else None
         if not (tables := joined(base, _own_facts_in(generation))):
             return None
         if not is_read_only(self._pointer):
@@ -275,9 +276,9 @@ def _base_in(generation: Path, source: str | None = None) -> GraphTables:
 
     from kg.tables import GraphTables
 
-    edges = _table(generation / _BASE, "Delete it, and run `kgvqa ingest conceptnet` again.")
+    edges = _table(generation / EDGES, "Delete it, and run `kgvqa ingest conceptnet` again.")
     if source is None:
-        with (generation / _BASE).open("rb") as file:
+        with (generation / EDGES).open("rb") as file:
             source = pl.read_parquet_metadata(file).get("source", "ConceptNet")
     return GraphTables.from_edges(edges, source)
 
@@ -288,9 +289,9 @@ def _own_facts_in(generation: Path) -> pl.DataFrame:
     from kg.own_facts import SCHEMA, migrated
 
     remedy = "Delete it, and load your files again with `kgvqa ingest facts`."
-    if not (generation / _OWN).exists():
+    if not (generation / FACTS).exists():
         return pl.DataFrame(schema=SCHEMA)
-    return migrated(_table(generation / _OWN, remedy))
+    return migrated(_table(generation / FACTS, remedy))
 
 
 def _table(file: Path, remedy: str) -> pl.DataFrame:
@@ -302,25 +303,3 @@ def _table(file: Path, remedy: str) -> pl.DataFrame:
         return pl.read_parquet(file.read_bytes()).cast({"relation": RELATION_TYPE})
     except (OSError, pl.exceptions.PolarsError) as error:
         raise UnavailableError(f"{file} is damaged. {remedy}") from error
-
-
-def _write_database(folder: Path, tables: GraphTables, advance: Advance) -> None:
-    import ladybug
-
-    # ladybug aborts the whole process if it cannot write its log.
-    needed = 12e6 + 2.5 * (tables.edges.estimated_size() + tables.concepts.estimated_size())
-    if shutil.disk_usage(folder).free < needed:
-        raise RuntimeError(f"it needs {needed / 1e6:,.0f} MB")
-    with _database(folder, read_only=False) as database, ladybug.Connection(database) as connection:
-        concept_table, relation_table = _SCHEMA.read_text().splitlines()
-        connection.execute(concept_table)
-        connection.execute("COPY Concept FROM $rows", {"rows": tables.concepts.to_arrow()})
-        for (relation,), edges in tables.edges.group_by("relation", maintain_order=True):
-            # Only for relations with edges: an empty table makes ladybug lose two-hop matches.
-            connection.execute(relation_table.format(relation=relation))
-            rows = edges.drop("relation")
-            properties = ", ".join(rows.columns[2:])
-            connection.execute(
-                f"COPY {relation}({properties}) FROM $rows", {"rows": rows.to_arrow()}
-            )
-            advance(len(edges))

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from kg import embedded, search
@@ -42,3 +45,29 @@ def test_a_newer_format_is_refused(graph, workspace):
     pointer.write_text(pointer.read_text().replace('"format": 2', '"format": 3'))
     with pytest.raises(KgvqaError, match="newer kgvqa"):
         graph.open()
+
+
+def edges_of(store):
+    return search.edges_around(store.open(), ["cat", "dog", "tom", "pet"]).rows()
+
+
+@pytest.mark.parametrize("loss", ["base.lbug", "base.json", "links"])
+def test_facts_load_no_edge_of_conceptnet_and_give_what_a_rebuild_does(
+    graph, workspace, tmp_path, monkeypatch, loss
+):
+    table, alone = tmp_path / "pets.csv", edges_of(graph)
+    table.write_text("head,relation,tail\nTom,is a,cat\ndog,owned by,Tom\ncat,used for,pet\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(embedded, "write_base", None)
+        kgvqa("ingest", "facts", table)
+        added = edges_of(graph), graph.info()
+        kgvqa("facts", "remove", table)
+    assert edges_of(graph) == alone != added[0]
+
+    if loss == "links":
+        monkeypatch.setattr(Path, "hardlink_to", lambda *_: os.link("", ""))
+    else:
+        next(workspace.home.glob(f"graph/*/{loss}")).write_bytes(b"another format" * 1000)
+    kgvqa("ingest", "facts", table)
+
+    assert (edges_of(graph), graph.info()) == added
