@@ -1,6 +1,8 @@
 FROM python:3.14-slim
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt /source \
+ARG GPU=no
+RUN pip install --no-cache-dir uv \
+    && sh /source/install.sh --system --no-cache /source \
     && useradd --create-home kgvqa \
     && install -d -o kgvqa /data
 USER kgvqa

@@ -2,13 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := build/uv/bin/uv
 INSTALLED := .venv/.installed
+RUNNABLE := .venv/.runnable
+GPU ?= $(if $(shell command -v nvidia-smi),yes,no)
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-all lint lock
 
 install: $(INSTALLED)
 
-demo: $(INSTALLED)
+demo: $(RUNNABLE)
 	$(BIN)/kgvqa demo
 
 test: $(INSTALLED)
@@ -27,10 +29,10 @@ lock: | $(UV)
 	$(UV) pip compile --quiet --universal --extra dev \
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
-$(INSTALLED): .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
-	$(UV) pip install --python $(BIN)/python --compile-bytecode \
-		--constraints constraints.txt --editable '.[dev]'
-	touch $@
+$(INSTALLED): EXTRAS := [dev]
+$(INSTALLED) $(RUNNABLE): .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
+	UV=$(UV) GPU=$(GPU) sh install.sh --python $(BIN)/python --editable '.$(EXTRAS)'
+	touch $@ $(RUNNABLE)
 
 # uv takes the Python of .python-version from this machine, or else downloads it.
 .venv/pyvenv.cfg: .python-version | $(UV)

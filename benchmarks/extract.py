@@ -17,13 +17,14 @@ from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetect
 
 from ingest.photos import photos_in
 from kgvqa.pretrained import model_names
-from kgvqa.vision import extraction
+from kgvqa.pretrained.model_files import folder_of
+from kgvqa.vision.extraction import Extractor
 
 SURE = 0.9
 
 
 def library_extractor():
-    names = model_names.detector(), model_names.tagger()
+    names = [folder_of(model_names.detector()), folder_of(model_names.tagger())]
     detector_inputs, tagger_inputs = map(AutoImageProcessor.from_pretrained, names)
     detector = AutoModelForObjectDetection.from_pretrained(names[0]).eval()
     tagger = AutoModel.from_pretrained(names[1]).eval()
@@ -47,9 +48,9 @@ def main(folder, count="96"):
     labels, vectors = zip(*map(extract, photos), strict=True)
     theirs = time.perf_counter() - start
     with tempfile.TemporaryDirectory() as os.environ["KGVQA_CACHE"]:
-        extraction.extract([first])
+        Extractor.chosen().extract([first])
         start = time.perf_counter()
-        pictures = extraction.extract(photos)
+        pictures = Extractor.chosen().extract(photos)
         ours = time.perf_counter() - start
     kept = sum(
         len(sure & set(picture.detections.confident_labels()))

@@ -19,7 +19,7 @@ from benchmarks.coco_subjects import labelled
 from benchmarks.conditional_logit import fit
 from ingest.example_photos import photos_of_folder
 from ingest.photos import open_photo
-from kgvqa.vision import extraction
+from kgvqa.pretrained.model_names import identity, in_float
 from kgvqa.vision.example_index import (
     EXAMPLE_ROWS,
     FITTED,
@@ -28,8 +28,8 @@ from kgvqa.vision.example_index import (
     ExampleIndex,
     known_features,
 )
+from kgvqa.vision.extraction import Extractor
 from kgvqa.vision.recognition import example_vectors
-from kgvqa.vision.tagger import prompt_vectors
 
 EPISODES, QUERIES = 400, 36
 SHOTS = [0], [0], [1], [2], [3], [4], [4], [4], [0, 1, 2, 4]
@@ -55,7 +55,7 @@ class Case(NamedTuple):
 
 def vectors(path):
     """Those of an example, without the name's."""
-    [stored] = example_vectors([open_photo(path).image], ["thing"])
+    [stored] = example_vectors(Extractor.chosen(), [open_photo(path).image], ["thing"])
     return (
         np.frombuffer(stored, np.float16).reshape(len(EXAMPLE_ROWS), -1)[:NAME].astype(np.float32)
     )
@@ -89,7 +89,7 @@ def cases_of(data):
     phone, shop = (by_thing(data / "grocery" / part) for part in ("examples", "iconic"))
     unrelated = [vectors(photo) for photo, _ in labelled(data, "tuning")]
     texts, chance, cases = [*phone, *PART_NUMBERS], random.Random(0), []
-    names = dict(zip(texts, prompt_vectors(texts), strict=True))
+    names = dict(zip(texts, Extractor.chosen().word_vectors(texts), strict=True))
     for _ in range(EPISODES):
         shots = chance.choice(SHOTS)
         index, asked = episode(chance, shots, phone, shop, unrelated, names)
@@ -126,7 +126,8 @@ def main(data):
         "background": background_V,
     }
     fitted = {name: each.astype(float).round(4).tolist() for name, each in numbers.items()}
-    FITTED.write_text(json.dumps({"model": extraction.embedder_identity(), **fitted}) + "\n")
+    model = identity(in_float(Extractor.chosen().embedder))
+    FITTED.write_text(json.dumps({"model": model, **fitted}) + "\n")
 
 
 if __name__ == "__main__":

@@ -12,9 +12,8 @@ from skimage import data
 from ingest.detections import DetectedObject, Detections
 from ingest.photos import Pixels
 from kgvqa.pretrained import loading, model_names
-from kgvqa.vision.detector import load_detector
-from kgvqa.vision.embedder import load_image_embedder, load_text_embedder
-from supervqa import hardware
+from kgvqa.vision.detector import Detector
+from kgvqa.vision.embedder import ImageEmbedder, TextEmbedder
 
 LIMIT = 0.05
 TEXTS = ["a cup", "What could I drink tea from?", "spoon is used for stirring coffee"]
@@ -35,7 +34,7 @@ def _sentences():
 
 def _objects():
     """Each photo's largest score and the corners of all that it surely shows."""
-    found = load_detector(model_names.detector()).detect(_photos())
+    found = Detector(model_names.detector()).detect(_photos())
     sure = [[o for o in each.objects if o.score > 0.9] or each.objects[:1] for each in found]
     boxes = [np.array([o.box for o in objects]) for objects in sure]
     return [
@@ -47,12 +46,12 @@ def _objects():
 def _pictures():
     photos, box = _photos(), DetectedObject(label="cup", box=(20, 20, 200, 200))
     seen = [Detections(objects=[box], width=p.size[0], height=p.size[1]) for p in photos]
-    pictures = load_image_embedder(model_names.tagger()).embed([x.image for x in photos], seen)
+    pictures = ImageEmbedder(model_names.tagger()).embed([x.image for x in photos], seen)
     return _halves(each.pooled_RV.tobytes() for each in pictures)
 
 
 def _words():
-    return _halves(load_text_embedder(model_names.tagger()).encode(TEXTS))
+    return TextEmbedder(model_names.tagger()).encode(TEXTS)
 
 
 OUTPUTS = {
@@ -66,7 +65,7 @@ OUTPUTS = {
 def difference(name):
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, KGVQA_CACHE=cache):
         found = np.array(OUTPUTS[name](), np.float32)
-        os.environ["KGVQA_DEVICE"] = "cpu"
-        with patch.object(hardware, "best_dtype", lambda _: torch.float32):
+        os.environ.update(KGVQA_DEVICE="cpu", KGVQA_PRECISION="float")
+        with patch.object(torch.cpu, "get_capabilities", dict):  # which hides bf16
             expected = np.array(OUTPUTS[name](), np.float32)
     return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))

@@ -25,7 +25,7 @@ from kgvqa.pretrained import model_names
 SINGLES, CLIENTS, LOAD_SECONDS, COLD_ROUNDS = 2000, 32, 60, 5
 LOAD_MODELS = f"""import spacy
 from sentence_transformers import SentenceTransformer
-SentenceTransformer({model_names.text_model()!r}, local_files_only=True)"""
+SentenceTransformer({model_names.shown(model_names.text_model())!r}, local_files_only=True)"""
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from kgvqa.pretrained import loading, model_names
 from kgvqa.requests import MAX_PATHS, Request, checked, require_pictures
 from kgvqa.vision import extraction
 from kgvqa.vision.boxes import shares_within
-from kgvqa.vision.pipeline import ImagePipeline, requested_pictures
+from kgvqa.vision.pipeline import ImagePipeline
 from kgvqa.vlm.choice import chosen_model
 from kgvqa.vlm.interface import VisionLanguageModel
 from kgvqa.workspace.layout import Workspace
@@ -78,7 +78,9 @@ class Engine:
         self._text = self._table_text = loading.text_encoder(text_model, cache_texts)
         self._pairs: PairEncoder | None = None
         self._retriever: Retriever | None = None
-        self.images = ImagePipeline(self._store)
+        self.images = ImagePipeline(
+            self._store, self.run.origin.get("extractor") if self.run else None
+        )
         self.vlm = chosen_model(cache_texts)
         self._answerers: dict[tuple[Variant, bool], list[Answerer]] = {}
         self._tables: TableReader | None = None
@@ -209,7 +211,7 @@ class Engine:
         return [
             _sample(request, picture, self.images)
             for few in chunks(requests, extraction.RECENT_PHOTOS)
-            for request, picture in zip(few, requested_pictures(few), strict=True)
+            for request, picture in zip(few, self.images.requested(few), strict=True)
         ]
 
     def look(self, image: Image) -> Detections:
@@ -222,7 +224,8 @@ class Engine:
         photos = {n: x.image for n, x in enumerate(asked) if x.image is not None and x.is_detected}
         if photos and self._needs_graph and not self._store.examples.version():
             self._require_graph()
-        seen = zip(photos, extraction.extract(list(photos.values())) if photos else (), strict=True)
+        extract = self.images.extractor.extract
+        seen = zip(photos, extract(list(photos.values())) if photos else (), strict=True)
         labelled = (
             (n, extraction.opened([x.image])[0])
             for n, x in enumerate(asked)
@@ -311,10 +314,13 @@ class Engine:
         facts, model = self._store.own_facts(), QueryModel.load()
         if self._store.info() != retriever.graph.info:
             raise GraphReplacedError
-        if self._table_text.identity != model_names.identity(model.text_model):
-            self._table_text = loading.text_encoder(model.text_model, self._text.caches_texts)
+        text_model = model_names.fastest(model.text_model)
+        if self._table_text.identity != model_names.identity(text_model):
+            self._table_text = loading.text_encoder(text_model, self._text.caches_texts)
         assert model.reranker
-        self._pairs = self._pairs or loading.pair_encoder(model.reranker.pair_model)
+        self._pairs = self._pairs or loading.pair_encoder(
+            model_names.fastest(model.reranker.pair_model)
+        )
         return TableReader(retriever.graph, facts, self._table_text, self._pairs, model)
 
     def _on_newest[T](self, search: Callable[[Retriever], T]) -> T:

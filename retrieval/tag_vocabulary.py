@@ -1,5 +1,6 @@
 """The concepts of a graph that a picture might show."""
 
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,36 +55,47 @@ jew american foreigner immigrant idiot criminal terrorist beggar drunkard gay ra
 prostitute sex porn penis breast nude shit poop"""
 
 
-def common_things(graph: Graph, text: TextEncoder) -> list[str]:
-    """The concepts of one or two words that are both common and concrete, the best first."""
-    from retrieval.entities import EntityLinker
+def common_things(graph: Graph, text: TextEncoder, known: Mapping[str, float]) -> list[str]:
+    """The concepts of one or two words that are both common and concrete, the best first.
 
-    linker = EntityLinker(lambda names: set())
+    `known` is the `visibility` of some. If the graph has enough of them, no other is tried.
+    """
+    scores = commonest(graph)
+    margins = {name: known[name] for name in scores if name in known}
+    if len(margins) < MAX_THINGS:
+        margins = visibility(scores, text)
+    ranks = {name: scores[name] + _VISIBILITY_GAIN * margin for name, margin in margins.items()}
+    return sorted(ranks, key=lambda name: (-ranks[name], name))[:MAX_THINGS]
+
+
+def commonest(graph: Graph) -> dict[str, float]:
+    """With a score for each, the highest first."""
     ends = [
         edge_counts(graph, relation, end).select("name", score=share * pl.col("count").log1p())
         for (relation, end), share in _ENDS.items()
         if graph.info.relations[relation]
     ]
     if not ends:
-        return []
+        return {}
     scores = pl.concat(ends).group_by("name").agg(pl.col("score").sum().round(6))
     plain = scores.filter(pl.col("name").str.contains(r"^[a-z]{3,}(_[a-z]{3,})?$"))
-    shortlist = dict(plain.sort(-pl.col("score"), "name").head(_SHORTLIST).iter_rows())
-    names = [name for name in shortlist if _is_headword(name, shortlist, linker)]
-    if not names:
-        return []
+    return dict(plain.sort(-pl.col("score"), "name").head(_SHORTLIST).iter_rows())
+
+
+def visibility(concepts: Collection[str], text: TextEncoder) -> dict[str, float]:
+    """Those that are more like visible things than like others, with how much more."""
+    from retrieval.entities import EntityLinker
+
+    linker = EntityLinker(lambda names: set())
+    if not (names := [name for name in concepts if _is_headword(name, concepts, linker)]):
+        return {}
     vectors_TE = text.encode([spoken(name) for name in names], "Choosing concepts to look for")
     visible_T, invisible_T, personal_T = (
         _nearness(vectors_TE, text.encode(examples.split()))
         for examples in (_VISIBLE, _INVISIBLE, _PERSONAL)
     )
     margins = (visible_T - np.maximum(invisible_T, personal_T)).tolist()
-    ranks = {
-        name: shortlist[name] + _VISIBILITY_GAIN * margin
-        for name, margin in zip(names, margins, strict=True)
-        if margin > 0
-    }
-    return sorted(ranks, key=lambda name: (-ranks[name], name))[:MAX_THINGS]
+    return {name: margin for name, margin in zip(names, margins, strict=True) if margin > 0}
 
 
 def own_things(facts: pl.DataFrame) -> list[str]:
@@ -102,7 +114,7 @@ def own_classes(facts: pl.DataFrame) -> dict[str, str]:
     return {head: spoken(tail) for head, tail in rows.select("head", "tail").iter_rows()}
 
 
-def _is_headword(name: str, names: dict[str, float], linker: EntityLinker) -> bool:
+def _is_headword(name: str, names: Collection[str], linker: EntityLinker) -> bool:
     """No stop word is in it, and it is not the plural of another concept."""
     words = linker.content_words(name)
     if len(words) != 1 + name.count("_"):

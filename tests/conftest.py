@@ -45,6 +45,7 @@ def pytest_collection_modifyitems(items):
 def _no_large_model_unless_slow(request, monkeypatch):
     find = model_files.folder_of
     large = model_names.detector(), model_names.tagger(), model_names.large_text_model()
+    large = [name.partition("@")[0] for name in large]
 
     def folder_of(name):
         if name.partition("@")[0] in large:

@@ -17,7 +17,6 @@ from kgvqa.inputs.factory import featurizer_for
 from kgvqa.inputs.featurizer import Featurizer
 from kgvqa.inputs.spec import InputSpec
 from kgvqa.inputs.tables import words_of
-from kgvqa.vision import extraction
 from retrieval.encoders.text import Floats, TextEncoder
 from retrieval.offensive import is_offensive
 from supervqa.metrics import normalise_vqa
@@ -44,7 +43,8 @@ class RunAnswerer(Answerer):
 
     def find_subjects(self, samples: Sequence[Sample]) -> list[Context]:
         for has_pixels in {bool(sample.picture.features) for sample in samples}:
-            self._spec.require(extraction.extractor() if has_pixels else None)
+            tagger = self._featurizer.builder.tagger
+            self._spec.require(tagger().extractor.identity if has_pixels else None)
         return self._featurizer.find_subjects(samples)
 
     def propose(self, contexts: Sequence[Context]) -> list[Context]:

@@ -4,6 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +78,16 @@ def _requests(
     return about_each_photo(request, image) if image and image.is_dir() else request
 
 
+def _keep_torch_out_of_spacy() -> None:
+    """spaCy's thinc imports PyTorch if it can, which would be most of a command's time."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            import_module("spacy")
+        finally:
+            del sys.modules["torch"]
+
+
 def _typed_questions() -> Iterator[str]:
     click.echo("Type a question. An empty line ends.", err=True)
     with suppress(click.Abort):
@@ -128,6 +139,7 @@ def paths(workspace: Workspace, output: Output, count: int, uncut: bool, **asked
     def find(part: list[Request]) -> Iterator[Retrieved]:
         return engine.all_paths_batch(part) if uncut else engine.paths_batch(part, k=count)
 
+    _keep_torch_out_of_spacy()
     with Engine(workspace, cache_texts=True) as engine:
         _show_each(requests, engine, find, output, views.paths)
 
@@ -171,6 +183,7 @@ def ask(
     is_dialogue = question is None and about["batch"] is None and sys.stdin.isatty()
     # Wrong options are reported before anything is loaded or typed.
     requests = requests_for("What is this?" if is_dialogue else question)
+    _keep_torch_out_of_spacy()
     with Engine(workspace, run=run, model=model, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
         if not is_dialogue:

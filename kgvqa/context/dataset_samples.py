@@ -7,7 +7,7 @@ from ingest.datasets.records import Question
 from kg.errors import KgvqaError
 from kgvqa.context.samples import Sample
 from kgvqa.datasets.dataset import Dataset
-from kgvqa.vision.extraction import extractor
+from kgvqa.vision.extraction import Extractor
 
 
 def samples_of(dataset: Dataset, questions: Iterable[Question]) -> list[Sample]:
@@ -18,8 +18,9 @@ def samples_of(dataset: Dataset, questions: Iterable[Question]) -> list[Sample]:
 
 def require_same_extractor(dataset: Dataset) -> None:
     """Tags and scene graphs compare its stored features with the vectors of today's tagger."""
-    if dataset.pictures.source == "pixels" and dataset.pictures.extractor != extractor():
+    now = Extractor.chosen(dataset.pictures.extractor).identity
+    if dataset.pictures.source == "pixels" and dataset.pictures.extractor != now:
         raise KgvqaError(
-            f"{dataset.name} was seen through {dataset.pictures.extractor}, not {extractor()}. "
+            f"{dataset.name} was seen through {dataset.pictures.extractor}, not {now}. "
             "Set KGVQA_DETECTOR and KGVQA_TAGGER as they were, or ingest it again."
         )

@@ -23,7 +23,6 @@ from kgvqa.context.references import (
 from kgvqa.vision.boxes import WHOLE, area, centre, intersection, overlap
 from kgvqa.vision.classes import BACKDROPS, KINDS, OTHER_KINDS
 from kgvqa.vision.colours import colour_share
-from kgvqa.vision.extraction import detector_classes
 from kgvqa.vision.pipeline import ImagePipeline
 from kgvqa.vision.tagger import Tagger
 from kgvqa.vision.things import SeenThing, confident
@@ -222,7 +221,7 @@ def _is_missing(
     noun = " ".join(reference.words)
     if not noun:
         return bool(reference.colour)
-    if not (noun in KINDS or noun in detector_classes()):
+    if not (noun in KINDS or noun in tagger.extractor.detector_classes()):
         is_a_topic = (
             syntax.word(reference.span.stop) in ("", "?", "like")
             and syntax.word(reference.span.start - 1) in AUXILIARIES

@@ -10,7 +10,7 @@ from ingest.photos import PhotoError
 from kg.errors import KgvqaError
 from kgvqa.console import progress, say
 from kgvqa.datasets.dataset import GoldGraph, Pictures, StoredPicture
-from kgvqa.vision import extraction
+from kgvqa.vision.extraction import Extractor
 from retrieval.cache import chunks
 from supervqa.data.feature_store import StoreWriter
 
@@ -79,12 +79,12 @@ def from_pixels(
     files: Mapping[str, Path], wanted: Wanted, writer: StoreWriter
 ) -> tuple[Pictures, list[str]]:
     """The pictures, and a message for each file that cannot be read."""
-    entries, faults = {}, []
+    extractor, entries, faults = Extractor.chosen(), {}, []
     parts = list(chunks(sorted(files), _PHOTOS_AT_ONCE))
     for number, names in enumerate(parts, 1):
         if len(parts) > 1:
             say(f"Part {number} of {len(parts)}")
-        pictures = extraction.extract([files[name] for name in names], len(files))
+        pictures = extractor.extract([files[name] for name in names], len(files))
         for name, seen in zip(names, pictures, strict=True):
             if isinstance(seen, PhotoError):
                 faults.append(str(seen))
@@ -94,7 +94,6 @@ def from_pixels(
         say(fault)
     lack = "a file that cannot be read (listed above); the others are done, and are kept"
     Wanted(frozenset(files), wanted.available_only).check(entries, lack)
-    extractor = extraction.extractor()
     return Pictures(
-        entries=entries, source="pixels", extractor=extractor, store=writer.store
+        entries=entries, source="pixels", extractor=extractor.identity, store=writer.store
     ), faults

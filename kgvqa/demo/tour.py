@@ -5,7 +5,6 @@ import shlex
 import shutil
 import sys
 from dataclasses import asdict
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ QUESTIONS = (
 )
 """For the spreadsheet, for the graph, for looking, and one that is refused."""
 SPREADSHEET = Path(__file__).with_name("stock.csv")
+PICTURE = Path(__file__).with_name("coffee.jpg")
 SMALL_MODEL = (
     "width=64",
     "text_model=small",
@@ -49,9 +49,8 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     workspace.graph_store.publish(graph)
     ingest_facts(workspace, SPREADSHEET, SPREADSHEET.name)
 
-    photo = Path(str(files("skimage") / "data" / "coffee.png"))
-    say("2/3 Finding the objects in a photo (by Rachel Michetti, CC0)")
-    seen = Engine(workspace).look(photo)
+    say("2/3 Finding the objects in a rendered picture")
+    seen = Engine(workspace).look(PICTURE)
 
     say("3/3 Training a small SUPER on questions generated from the graph")
     dataset = generated_dataset(graph)
@@ -64,12 +63,12 @@ def run_demo(users_workspace: Workspace) -> dict[str, Any]:
     )
     run, _ = trained(job, Execution())
     with Engine(workspace, run=run, cache_texts=True) as engine:
-        answers = [engine.ask(question, image=photo).to_json() for question in QUESTIONS]
+        answers = [engine.ask(question, image=PICTURE).to_json() for question in QUESTIONS]
     command = _command()
     return {
         "graph": asdict(graph.info),
         "spreadsheet": str(SPREADSHEET),
-        "photo": str(photo),
+        "photo": str(PICTURE),
         "objects": list(seen.confident_labels()),
         "questions": [{"question": q, **a} for q, a in zip(QUESTIONS, answers, strict=True)],
         "next": [

@@ -71,7 +71,10 @@ def _each(
     with_answers: bool,
 ) -> Iterator[DatasetQuestion]:
     files = task.reader.image_files(storage.folders_of(workspace, task.name), dataset.pictures)
-    text, images = text_encoder(model_names.text_model()), ImagePipeline(workspace.graph_store)
+    text, images = (
+        text_encoder(model_names.text_model()),
+        ImagePipeline(workspace.graph_store, dataset.pictures.extractor),
+    )
     with closing(workspace.graph_store.open()) if k else nullcontext() as graph:
         builder = ContextBuilder(text, Retriever(graph, text) if graph else None, images.tagger)
         for part in chunks(asked, QUERIES_PER_SEARCH):

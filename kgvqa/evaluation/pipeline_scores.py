@@ -26,7 +26,6 @@ from kgvqa.evaluation.run_scores import reported, require_unseen_by
 from kgvqa.evaluation.scoring import Answered, Report
 from kgvqa.graph.ingestion import require_graph
 from kgvqa.requests import checked
-from kgvqa.vision import extraction
 from kgvqa.vlm.choice import learnt_splits
 from kgvqa.vlm.interface import Prompt
 from kgvqa.workspace.layout import Workspace
@@ -83,7 +82,7 @@ def evaluate_pipeline(
                 "pipeline": name,
                 "vlm": engine.vlm.name if engine.vlm and "vlm" in used else None,
                 "with_run": run if "run" in used else None,
-                "visual_input": f"pixels, through {extraction.extractor()}",
+                "visual_input": f"pixels, through {engine.images.extractor.identity}",
                 "graph": asdict(info) if info and "graph" in used else None,
                 "refused": sum(each.answer is None for each in answers[name]),
             }

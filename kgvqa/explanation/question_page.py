@@ -17,6 +17,7 @@ from kgvqa.datasets.tasks import Task
 from kgvqa.engine import Engine
 from kgvqa.evaluation.details import row_of
 from kgvqa.explanation.answer_page import written
+from kgvqa.vision.pipeline import ImagePipeline
 from kgvqa.workspace.layout import Workspace
 from kgvqa.workspace.runs import trained_splits
 
@@ -47,6 +48,7 @@ def explain_question(
     shown: dict[str, Any] = {}
     if run is None:
         with Engine(workspace, cache_texts=True) as engine:
+            engine.images = ImagePipeline(workspace.graph_store, dataset.pictures.extractor)
             [answer] = engine.ask_samples(samples_of(dataset, [question]), [citations])
         given = answer.answer
     else:

@@ -55,7 +55,8 @@ class DatasetTensors:
         require_same_extractor(dataset)
         self.workspace, self.dataset, self.spec = workspace, dataset, spec
         self.graph: dict[str, Any] | None = None
-        text, images = text_encoder(spec.text_model), images or ImagePipeline(workspace.graph_store)
+        images = images or ImagePipeline(workspace.graph_store, dataset.pictures.extractor)
+        text = text_encoder(spec.text_model)
         builder = ContextBuilder(text, None, cache(images.tagger))
         if config.paths:
             require_graph(workspace)

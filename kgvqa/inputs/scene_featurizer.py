@@ -62,4 +62,4 @@ class SceneFeaturizer(Featurizer[NsmConfig]):
 
     @cached_property
     def _parser(self) -> SceneParser:
-        return SceneParser(self.artifacts.get(SCENE_PARSER), self.builder.text)
+        return SceneParser(self.artifacts.get(SCENE_PARSER), self.builder.text, self.builder.tagger)

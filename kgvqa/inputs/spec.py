@@ -92,7 +92,8 @@ class InputSpec:
             raise KgvqaError(
                 f"This run needs features from {self.extractor}, but is given "
                 f"{extractor or 'only labels'}. Give it the same kind (photos, with the same "
-                "KGVQA_DETECTOR and KGVQA_TAGGER, or --features), or train another."
+                "KGVQA_DETECTOR, KGVQA_TAGGER and KGVQA_PRECISION, or --features), or train "
+                "another."
             )
 
     def adapted(self, picture: Picture, config: ModelConfig) -> Picture:

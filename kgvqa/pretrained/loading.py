@@ -1,10 +1,10 @@
-"""Loading pretrained models, by hub name or folder, onto this machine's best device."""
+"""Loading pretrained models, by hub name or folder, in int8 or onto this machine's best device."""
 
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from ingest.files import open_bytes
 from kg.errors import KgvqaError, UnavailableError
@@ -12,16 +12,10 @@ from kgvqa.console import progress
 from kgvqa.pretrained import model_names
 from kgvqa.workspace import caches
 from retrieval.encoders.glove import GloveEncoder
-from retrieval.encoders.pairs import LAYERS, PairEncoder
-from retrieval.encoders.text import TextEncoder
+from retrieval.encoders.pairs import PairEncoder, PairNetwork
+from retrieval.encoders.text import TextEncoder, TextNetwork
 from supervqa.errors import SuperVqaError
 
-if TYPE_CHECKING:
-    import torch
-    from sentence_transformers import SentenceTransformer
-
-
-_FEWEST_TOKENS = 8
 _one_at_a_time = threading.Lock()
 
 
@@ -37,55 +31,47 @@ def glove_encoder(path: Path) -> GloveEncoder:
 
 
 def pair_encoder(name: str) -> PairEncoder:
-    def load(folder: str, device: torch.device, _: torch.dtype) -> tuple[Any, Any]:
-        from transformers import AutoModel, AutoTokenizer
+    return PairEncoder(lambda: _load_pair_model(name))
 
-        model = AutoModel.from_pretrained(
-            folder, num_hidden_layers=LAYERS, dtype="float32", use_safetensors=True
+
+def _load_text_model(name: str) -> TextNetwork:
+    if re.fullmatch(r"[\w.-]+", name):  # as the library reads a short name
+        from sentence_transformers.util.misc import ORIGINAL_TRANSFORMER_MODELS
+
+        name = (
+            name if name.lower() in ORIGINAL_TRANSFORMER_MODELS else f"sentence-transformers/{name}"
         )
-        return require_words(AutoTokenizer.from_pretrained(folder)), model.to(device)
+    with loading_from(name, "KGVQA_TEXT_MODEL") as folder:
+        if model_names.is_int8(name):
+            from kgvqa.pretrained.int8.bert import OnnxSentences
 
-    return PairEncoder(lambda: load_model(load, name))
+            return OnnxSentences(folder)
+        from kgvqa.pretrained.pytorch.text import TorchSentences
 
-
-def _load_text_model(name: str) -> SentenceTransformer:
-    from sentence_transformers import SentenceTransformer
-    from sentence_transformers.util.misc import ORIGINAL_TRANSFORMER_MODELS
-
-    def load(folder: str, device: torch.device, dtype: torch.dtype) -> SentenceTransformer:
-        options = {"dtype": dtype, "use_safetensors": True}
-        model: SentenceTransformer = SentenceTransformer(
-            folder, device=str(device), model_kwargs=options, local_files_only=True
-        )
-        require_words(model.tokenizer)
-        return model
-
-    # As the library reads a short name.
-    is_short = re.fullmatch(r"[\w.-]+", name) and name.lower() not in ORIGINAL_TRANSFORMER_MODELS
-    return load_model(
-        load, f"sentence-transformers/{name}" if is_short else name, "KGVQA_TEXT_MODEL"
-    )
+        return TorchSentences(folder)
 
 
-def require_words(tokenizer: Any) -> Any:
-    """Without its file, a tokenizer loads all the same, and reads every word as unknown."""
-    if len(tokenizer.get_vocab().keys() - tokenizer.get_added_vocab()) < _FEWEST_TOKENS:
-        raise ValueError("its tokenizer has no vocabulary")
-    return tokenizer
+def _load_pair_model(name: str) -> PairNetwork:
+    with loading_from(name) as folder:
+        if model_names.is_int8(name):
+            from kgvqa.pretrained.int8.bert import OnnxPairs
+
+            return OnnxPairs(folder)
+        from kgvqa.pretrained.pytorch.text import TorchPairs
+
+        return TorchPairs(folder)
 
 
-def load_model[T](
-    load: Callable[[str, torch.device, torch.dtype], T], name: str, variable: str = ""
-) -> T:
-    """`variable` is the setting that names another model, if one can be."""
+@contextmanager
+def loading_from(name: str, variable: str = "") -> Iterator[Path]:
+    """The model's folder, for a block that loads it. Any fault there becomes a clear error.
+
+    `variable` is the setting that names another model, if one can be.
+    """
     from huggingface_hub import constants
-    from transformers.utils import logging
 
     from kgvqa.pretrained.model_files import folder_of
-    from supervqa.hardware import best_device, best_dtype
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     otherwise = f" Or set {variable} to a hub name or a folder with safetensors weights." * bool(
         variable
     )
@@ -93,11 +79,11 @@ def load_model[T](
     with _one_at_a_time:
         was_offline = constants.HF_HUB_OFFLINE
         try:
-            device, folder = best_device(), folder_of(name)
+            folder = folder_of(name)
             remedy = f"If the files in {folder} are damaged, replace them.{otherwise}"
             # The hub's client sends requests even for local files, unless it is told it is offline.
             constants.HF_HUB_OFFLINE = True
-            return load(str(folder), device, best_dtype(device))
+            yield folder
         except SuperVqaError as error:
             raise UnavailableError(str(error)) from error
         except KgvqaError:
@@ -105,7 +91,7 @@ def load_model[T](
         except Exception as error:  # a damaged file fails in whichever way its parser does
             cause = str(error).strip().partition("\n")[0]
             raise UnavailableError(
-                f"The model {name} could not be loaded ({cause}). {remedy}"
+                f"The model {model_names.shown(name)} could not be loaded ({cause}). {remedy}"
             ) from error
         finally:
             constants.HF_HUB_OFFLINE = was_offline

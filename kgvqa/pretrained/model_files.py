@@ -19,7 +19,7 @@ def folder_of(name: str) -> Path:
     """The libraries take any cached files for the whole model, so they are given only a folder."""
     if Path(name).is_dir():
         return Path(name)
-    repository, _, revision = model_names.pinned(name).partition("@")
+    repository, _, revision = model_names.pinned(model_names.in_float(name)).partition("@")
     pin = model_names.PINS.get(repository)
     files = pin.files if pin and pin.revision == revision else ()
     options: dict[str, Any] = {

@@ -3,11 +3,14 @@
 import hashlib
 import os
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from kg.errors import KgvqaError, UnavailableError
 from kgvqa.workspace import caches
 from retrieval.cache import digest
+from supervqa.errors import SuperVqaError
 
 
 class Pin(NamedTuple):
@@ -15,6 +18,9 @@ class Pin(NamedTuple):
     files: tuple[str, ...]
     """All that loading reads."""
 
+
+INT8 = "+int8"
+"""It ends the name of a model whose weights are rounded, and whose vectors differ a little."""
 
 _TEXT = "sentence-transformers/all-MiniLM-L6-v2"
 _LARGE_TEXT = "sentence-transformers/all-mpnet-base-v2"
@@ -47,11 +53,11 @@ PINS = {
 
 
 def text_model() -> str:
-    return _chosen("KGVQA_TEXT_MODEL", _TEXT)
+    return _fastest_of(_chosen("KGVQA_TEXT_MODEL", _TEXT), _TEXT, _LARGE_TEXT)
 
 
 def large_text_model() -> str:
-    return _chosen("KGVQA_LARGE_TEXT_MODEL", _LARGE_TEXT)
+    return _fastest_of(_chosen("KGVQA_LARGE_TEXT_MODEL", _LARGE_TEXT), _TEXT, _LARGE_TEXT)
 
 
 def detector() -> str:
@@ -59,16 +65,62 @@ def detector() -> str:
 
 
 def tagger() -> str:
-    return _chosen("KGVQA_TAGGER", _TAGGER)
+    return _fastest_of(_chosen("KGVQA_TAGGER", _TAGGER), _TAGGER)
 
 
 def vlm() -> str:
-    return _chosen("KGVQA_VLM", _VLM)
+    return _fastest_of(_chosen("KGVQA_VLM", _VLM), _VLM)
 
 
 def _chosen(variable: str, default: str) -> str:
     name = os.environ.get(variable) or default
     return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def _fastest_of(name: str, *of_its_kind: str) -> str:
+    return fastest(name) if pinned(name) in map(pinned, of_its_kind) else name
+
+
+def fastest(name: str) -> str:
+    """In int8, if that suits this machine."""
+    return in_int8(name) if _prefers_int8() else name
+
+
+def in_int8(name: str) -> str:
+    """Only the default models, whose accuracy in int8 is known. Any other stays as it is."""
+    is_default = pinned(name) in map(pinned, PINS)
+    return pinned(name) + INT8 if is_default else name
+
+
+def is_int8(name: str) -> bool:
+    return name in (pinned(each) + INT8 for each in PINS)
+
+
+def shown(name: str) -> str:
+    """As it would be typed."""
+    return {pinned(each): each for each in PINS}.get(in_float(name), name)
+
+
+def in_float(name: str) -> str:
+    return name.removesuffix(INT8) if is_int8(name) else name
+
+
+def _prefers_int8() -> bool:
+    precision = os.environ.get("KGVQA_PRECISION", "").strip().lower() or "auto"
+    if precision not in ("auto", "int8", "float"):
+        raise KgvqaError(f"KGVQA_PRECISION must be auto, int8 or float, not {precision!r}.")
+    if precision != "auto":
+        return precision == "int8"
+    device = os.environ.get("KGVQA_DEVICE", "").strip().lower() or "auto"
+    # Only PyTorch can tell whether a GPU will serve, but it takes seconds to import.
+    if device == "cpu" or (device == "auto" and not shutil.which("nvidia-smi")):
+        return True
+    from supervqa.hardware import usable_gpus
+
+    try:
+        return not usable_gpus()
+    except SuperVqaError as error:
+        raise UnavailableError(str(error)) from error
 
 
 def pinned(name: str) -> str:
@@ -92,7 +144,7 @@ def is_local(name: str) -> bool:
 def identity(name: str) -> str:
     """A hub name with its revision. A file or a folder is known by its content, on any machine."""
     if not is_local(name):
-        return re.sub(r"(?<=@[0-9a-f]{12})[0-9a-f]{28}$", "", pinned(name))
+        return re.sub(r"(?<=@[0-9a-f]{12})[0-9a-f]{28}\b", "", pinned(name))
     root = Path(name)
     files = [
         path

@@ -5,7 +5,7 @@ S nodes, O object names, A attributes, V the width of the pictures' space.
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from torch import Tensor
 from ingest.detections import MAX_DETECTIONS, DetectedObject, Picture, SceneGraph
 from kgvqa.scenes.graphs import Link, Node, Scene, Term, labelled_scene, node_of
 from kgvqa.scenes.ontology import OBJECT, UNTYPED, property_of
-from kgvqa.vision import tagger
+from kgvqa.vision.tagger import SIMILARITY_SCALE, Tagger
 from retrieval.encoders.text import TextEncoder
 from supervqa.data.formats import renamed
 from supervqa.models.nsm.relations import RelationNetwork, graph_of
@@ -41,8 +41,10 @@ def packed(network: RelationNetwork, counts_OA: Tensor, about: dict[str, Any]) -
 class SceneParser:
     """Without `weights`, labels become nodes, and nothing is predicted."""
 
-    def __init__(self, weights: bytes | None, text: TextEncoder) -> None:
-        self.weights, self._text = weights, text
+    def __init__(
+        self, weights: bytes | None, text: TextEncoder, tagger: Callable[[], Tagger]
+    ) -> None:
+        self.weights, self._text, self._tagger = weights, text, tagger
         self.identity = weights and (VERSION, hashlib.sha256(weights).hexdigest())
         if weights:
             state = renamed(load(weights))
@@ -142,5 +144,7 @@ class SceneParser:
     def _prompt_vectors(self) -> tuple[Tensor, Tensor]:
         names, attributes = self.about["names"], self.about["attributes"]
         texts = [*names, *(f"something {attribute}" for attribute in attributes)]
-        vectors_TV = torch.from_numpy(tagger.SIMILARITY_SCALE * tagger.prompt_vectors(texts))
+        vectors_TV = torch.from_numpy(
+            SIMILARITY_SCALE * self._tagger().extractor.word_vectors(texts)
+        )
         return vectors_TV[: len(names)], vectors_TV[len(names) :]

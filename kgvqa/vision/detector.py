@@ -1,104 +1,67 @@
-"""Objects and their boxes, from a detector of the transformers library."""
+"""Objects and their boxes."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
-import torch
-from PIL import Image
-from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_weights
+import numpy as np
+from PIL.Image import Image, Resampling
 
 from ingest.detections import LONGEST_SIDE, MAX_DETECTIONS, MIN_DETECTED, DetectedObject, Detections
 from ingest.photos import Pixels
-from kgvqa.pretrained.loading import load_model
+from kgvqa.pretrained import model_names
+from kgvqa.pretrained.int8.detr import Detr
+from kgvqa.pretrained.loading import loading_from
 
 _STRIDE = 32
+_NO_CLASS = "N/A"  # the numbers that COCO skips
 
 
 class Detector:
-    def __init__(self, processor: Any, model: Any, dtype: torch.dtype) -> None:
-        self._processor = processor
-        self._model = model.eval()
-        self._dtype = dtype
-        for module in list(model.modules()):
-            _fold_norms(module)
-        for module in model.modules():
-            if isinstance(module, nn.Conv2d | nn.Linear):
-                module.to(dtype).to(memory_format=torch.channels_last)
+    _network: Callable[[Sequence[Image]], list[Sequence[np.ndarray]]]
+    """For each picture: scores, classes, and boxes in shares of its sides."""
+
+    def __init__(self, name: str) -> None:
+        # Both networks find the same, so the detector's identity need not say which one ran.
+        name = model_names.fastest(name)
+        with loading_from(name, "KGVQA_DETECTOR") as folder:
+            if model_names.is_int8(name):
+                self._network = Detr(folder)
+            else:
+                from kgvqa.pretrained.pytorch.detector import TorchDetector
+
+                self._network = TorchDetector(folder)
+            self._names = _classes_in(folder)
 
     def detect(self, photos: Sequence[Pixels]) -> list[Detections]:
-        """Only photos of one shape go through together, since padding changes the result."""
-        by_shape = defaultdict(list)
-        for number, photo in enumerate(photos):
-            strides = LONGEST_SIDE / _STRIDE / max(photo.size)
-            width, height = (_STRIDE * max(1, round(side * strides)) for side in photo.size)
-            # On a CPU, a batch's activations fall out of the cache, which makes it the slower way.
-            by_shape[(width, height), number if self._model.device.type == "cpu" else 0].append(
-                number
-            )
-        found: dict[int, Detections] = {}
-        for (shape, _), numbers in by_shape.items():
-            found.update(
-                zip(numbers, self._batch([photos[n] for n in numbers], shape), strict=True)
-            )
-        return [found[number] for number in range(len(photos))]
+        found = self._network(list(map(_scaled, photos)))
+        return [self._named(photo.size, *each) for photo, each in zip(photos, found, strict=True)]
 
-    @torch.inference_mode()
-    def _batch(self, photos: Sequence[Pixels], shape: tuple[int, int]) -> list[Detections]:
-        scaled = [photo.image.resize(shape, Image.Resampling.BILINEAR) for photo in photos]
-        device = self._model.device
-        inputs = self._processor(scaled, do_resize=False, return_tensors="pt").to(device)
-        with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
-            outputs = self._model(**inputs)
-        outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
-        results = self._processor.post_process_object_detection(
-            outputs, threshold=MIN_DETECTED, target_sizes=[photo.size[::-1] for photo in photos]
-        )
-        return [self._named(each, photo.size) for each, photo in zip(results, photos, strict=True)]
-
-    def _named(self, found: dict[str, Tensor], size: tuple[int, int]) -> Detections:
-        best = found["scores"].argsort(descending=True, stable=True)[:MAX_DETECTIONS]
-        boxes_N4 = found["boxes"][best].cpu().round().clamp(min=0).minimum(torch.tensor(size * 2))
-        names = self._model.config.id2label
+    def _named(self, size: tuple[int, int], *found: np.ndarray) -> Detections:
+        best = np.argsort(-found[0], kind="stable")[:MAX_DETECTIONS]
+        scores_N, classes_N, shares_N4 = (each[best] for each in found)
+        boxes_N4 = (shares_N4.clip(0, 1) * (size * 2)).round()
         objects = [
-            DetectedObject(label=names[label], score=round(score, 3), box=box)
-            for label, score, box in zip(
-                found["labels"][best].tolist(),
-                found["scores"][best].tolist(),
-                boxes_N4.tolist(),
-                strict=True,
+            DetectedObject(label=self._names[number], score=round(score, 3), box=box)
+            for number, score, box in zip(
+                classes_N.tolist(), scores_N.tolist(), boxes_N4.tolist(), strict=True
             )
-            if names[label] != "N/A"  # the numbers that COCO skips
+            if score > MIN_DETECTED and self._names[number] != _NO_CLASS
         ]
         return Detections(objects=objects, width=size[0], height=size[1])
 
 
-def _fold_norms(parent: nn.Module) -> None:
-    """A frozen norm is two more passes over memory. Its convolution can do the same for free."""
-    norm: Any
-    for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
-        if isinstance(conv, nn.Conv2d) and type(norm).__name__.endswith("FrozenBatchNorm2d"):
-            statistics = norm.running_mean, norm.running_var, 1e-5, norm.weight, norm.bias
-            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
-            setattr(parent, name, nn.Identity())
+def _scaled(photo: Pixels) -> Image:
+    strides = LONGEST_SIDE / _STRIDE / max(photo.size)
+    width, height = (_STRIDE * max(1, round(side * strides)) for side in photo.size)
+    return photo.image.resize((width, height), Resampling.BILINEAR)
 
 
-def load_detector(name: str) -> Detector:
-    from transformers import AutoImageProcessor, AutoModelForObjectDetection
-
-    def load(folder: str, device: torch.device, dtype: torch.dtype) -> Detector:
-        model = AutoModelForObjectDetection.from_pretrained(folder, use_safetensors=True)
-        return Detector(AutoImageProcessor.from_pretrained(folder), model.to(device), dtype)
-
-    return load_model(load, name, "KGVQA_DETECTOR")
+def detector_classes(name: str) -> list[str]:
+    with loading_from(name, "KGVQA_DETECTOR") as folder:
+        return sorted(set(_classes_in(folder).values()) - {_NO_CLASS})
 
 
-def load_detector_classes(name: str) -> list[str]:
-    from transformers import AutoConfig
-
-    config = load_model(
-        lambda folder, *_: AutoConfig.from_pretrained(folder), name, "KGVQA_DETECTOR"
-    )
-    return sorted(set(config.id2label.values()) - {"N/A"})
+def _classes_in(folder: Path) -> dict[int, str]:
+    names = json.loads((folder / "config.json").read_bytes())["id2label"]
+    return {int(number): name for number, name in names.items()}

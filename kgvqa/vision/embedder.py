@@ -1,22 +1,20 @@
 """SigLIP's two towers, which put pictures and words in one space.
 
-B pictures, R regions, P patches, V the width of the space.
+R regions, P patches, T texts, V the width of the space.
 """
 
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL.Image import Image
-from torch import Tensor
-from torch.nn import functional as F
 
 from ingest.detections import Detections
-from kg.errors import UnavailableError
-from kgvqa.pretrained.loading import load_model, require_words
+from kgvqa.pretrained import model_names
+from kgvqa.pretrained.int8.siglip import PictureTower, TextTower
+from kgvqa.pretrained.loading import loading_from
+from retrieval.encoders.text import Floats
 
 
 class Embedded(NamedTuple):
@@ -29,94 +27,64 @@ class Embedded(NamedTuple):
     patches_PV: NDArray[np.float16]
 
 
-class ImageEmbedder:
-    def __init__(self, processor: Any, model: Any) -> None:
-        self._processor = processor
-        self._model = model.eval()
+class _PictureNetwork(Protocol):
+    patches_per_side: int
 
-    @torch.inference_mode()
+    def __call__(
+        self, images: Sequence[Image], insides: Sequence[NDArray[np.bool_]]
+    ) -> list[Sequence[Floats]]:
+        """For each: its regions pooled, and its patches after three quarters of the layers and
+        after all. In the former, textures and print are not yet given up for meaning."""
+
+
+class ImageEmbedder:
+    _network: _PictureNetwork
+
+    def __init__(self, name: str) -> None:
+        with loading_from(name, "KGVQA_TAGGER") as folder:
+            if model_names.is_int8(name):
+                self._network = PictureTower(folder)
+            else:
+                from kgvqa.pretrained.pytorch.siglip import TorchPictureTower
+
+                self._network = TorchPictureTower(folder)
+
     def embed(self, images: Sequence[Image], seen: Sequence[Detections]) -> list[Embedded]:
         """One pass over each picture. The model's own pooling then reads it once for each box."""
-        model = self._model
-        pixels = self._processor(list(images), return_tensors="pt")
-        states_BPV = model.embeddings(pixels["pixel_values"].to(model.device, model.dtype))
-        for number, layer in enumerate(model.encoder.layers, 1):
-            states_BPV = layer(states_BPV, None)
-            # Textures and print are still there, which the last layers give up for meaning.
-            if number == math.ceil(0.75 * len(model.encoder.layers)):
-                middle_BV = F.layer_norm(states_BPV.float(), states_BPV.shape[-1:]).mean(1)
+        insides = [_patches_inside(each, self._network.patches_per_side) for each in seen]
         found = []
-        for patches_PV, middle_V, each in zip(
-            model.post_layernorm(states_BPV), middle_BV, seen, strict=True
-        ):
-            pooled_RV = self._pooled(patches_PV, each)
-            means_2V = _unit_rows(torch.stack([middle_V, patches_PV.float().mean(0)]))
-            parts = pooled_RV, torch.cat([pooled_RV[:1], means_2V]), _unit_rows(patches_PV)
-            found.append(Embedded(*(part.numpy() for part in parts)))
+        for pooled_RV, middle_PV, patches_PV in self._network(images, insides):
+            middle_PV = (middle_PV - middle_PV.mean(1, keepdims=True)) / middle_PV.std(1)[:, None]
+            appearance_3V = np.stack([pooled_RV[0], middle_PV.mean(0), patches_PV.mean(0)])
+            found.append(Embedded(*map(unit_rows, (pooled_RV, appearance_3V, patches_PV))))
         return found
-
-    def _pooled(self, patches_PV: Tensor, seen: Detections) -> Tensor:
-        head, side = self._model.head, round(len(patches_PV) ** 0.5)
-        boxes_R4 = torch.tensor([(0, 0, 1, 1), *map(seen.shares, seen.boxes)]) * side
-        first_R2 = boxes_R4[:, :2].floor().clamp(max=side - 1)
-        last_R2 = (boxes_R4[:, 2:].ceil() - 1).maximum(first_R2)
-        steps = torch.arange(side)
-        columns, rows = ((steps >= first_R2[..., None]) & (steps <= last_R2[..., None])).unbind(1)
-        outside_RP = ~(rows[:, :, None] & columns[:, None]).flatten(1).to(patches_PV.device)
-        probes_RV = head.probe[0].expand(len(outside_RP), -1)
-        pooled_RV = head.attention(probes_RV, patches_PV, patches_PV, attn_mask=outside_RP)[0]
-        pooled_RV = pooled_RV + head.mlp(head.layernorm(pooled_RV))
-        return _unit_rows(pooled_RV)
 
 
 class TextEmbedder:
-    def __init__(self, tokenizer: Any, model: Any) -> None:
-        self._tokenizer = tokenizer
-        self._model = model.eval()
+    _network: Callable[[Sequence[str]], Floats]
 
-    @torch.inference_mode()
-    def encode(self, texts: Sequence[str]) -> list[bytes]:
-        """The model reads its last position, so every text is padded to the full length."""
-        tokens = self._tokenizer(
-            [text.lower() for text in texts],
-            padding="max_length",
-            truncation=True,
-            max_length=self._model.config.max_position_embeddings,
-            return_tensors="pt",
-        )
-        pooled = self._model(input_ids=tokens["input_ids"].to(self._model.device)).pooler_output
-        return [row.tobytes() for row in _unit_rows(pooled).numpy()]
+    def __init__(self, name: str) -> None:
+        with loading_from(name, "KGVQA_TAGGER") as folder:
+            if model_names.is_int8(name):
+                self._network = TextTower(folder)
+            else:
+                from kgvqa.pretrained.pytorch.siglip import TorchTextTower
+
+                self._network = TorchTextTower(folder)
+
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float16]:
+        return unit_rows(self._network([text.lower() for text in texts]))
 
 
-def _unit_rows(vectors: Tensor) -> Tensor:
-    return F.normalize(vectors.float(), dim=-1).half().cpu()
+def unit_rows(vectors: np.ndarray) -> NDArray[np.float16]:
+    vectors = vectors.astype(np.float32)
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), np.float16)
 
 
-def load_image_embedder(name: str) -> ImageEmbedder:
-    from transformers import AutoImageProcessor, SiglipVisionModel
-
-    return ImageEmbedder(*_load_tower(name, AutoImageProcessor.from_pretrained, SiglipVisionModel))
-
-
-def load_text_embedder(name: str) -> TextEmbedder:
-    from transformers import AutoTokenizer, SiglipTextModel
-
-    def load_tokenizer(folder: str) -> Any:
-        return require_words(AutoTokenizer.from_pretrained(folder))
-
-    return TextEmbedder(*_load_tower(name, load_tokenizer, SiglipTextModel))
-
-
-def _load_tower(name: str, load_reader: Callable[[str], Any], tower: Any) -> tuple[Any, Any]:
-    from transformers import AutoConfig
-
-    def load(folder: str, device: torch.device, dtype: torch.dtype) -> tuple[Any, Any]:
-        if (kind := AutoConfig.from_pretrained(folder).model_type) != "siglip":
-            raise UnavailableError(
-                f"{name} is a {kind} model. Set KGVQA_TAGGER to a SigLIP or SigLIP 2 model of a "
-                "fixed resolution."
-            )
-        reader = load_reader(folder)
-        return reader, tower.from_pretrained(folder, dtype=dtype, use_safetensors=True).to(device)
-
-    return load_model(load, name, "KGVQA_TAGGER")
+def _patches_inside(seen: Detections, side: int) -> NDArray[np.bool_]:
+    """[R, P], for the whole picture and then each box."""
+    boxes_R4 = np.array([(0, 0, 1, 1), *map(seen.shares, seen.boxes)], np.float32) * side
+    first_R21 = np.floor(boxes_R4[:, :2, None]).clip(max=side - 1)
+    last_R21 = np.maximum(np.ceil(boxes_R4[:, 2:, None]) - 1, first_R21)
+    columns, rows = ((np.arange(side) >= first_R21) & (np.arange(side) <= last_R21)).swapaxes(0, 1)
+    return np.asarray(rows[:, :, None] & columns[:, None]).reshape(len(rows), -1)

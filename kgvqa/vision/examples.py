@@ -12,9 +12,8 @@ from kg.examples import ExamplePhoto
 from kg.paths import concept_name, printable
 from kg.store import GraphStore
 from kgvqa.console import progress
-from kgvqa.vision import extraction
+from kgvqa.vision.extraction import Extractor, opened
 from kgvqa.vision.recognition import Recogniser, example_vectors
-from kgvqa.vision.tagger import prompt_vectors
 from retrieval.cache import chunks, digest
 
 Report = dict[str, Any]
@@ -36,7 +35,8 @@ def add_photos(
     store: GraphStore, photos: Sequence[NamedPhoto], source: str, replaces: bool
 ) -> Report:
     """With `replaces`, the source's other examples go. Without, only those that have a new name."""
-    model, skipped, wanted = extraction.embedder_identity(), list[str](), {}
+    extractor = Extractor.chosen()
+    model, skipped, wanted = extractor.embedder_identity, list[str](), {}
     for photo in photos:
         try:
             content = content_digest(photo.path)
@@ -51,7 +51,7 @@ def add_photos(
     stored = store.examples.all()
     current = {(each.key, each.thing, each.model) for each in stored}
     new = [(x, each) for x, each in wanted.values() if (each.key, each.thing, model) not in current]
-    faults = _encode(store, new)
+    faults = _encode(store, extractor, new)
     contents, named = {x.content for _, x in wanted.values()}, {(x.thing, x.file) for x in photos}
     unread = named - {(each.thing, each.file) for _, each in wanted.values()}
     gone = [
@@ -69,39 +69,41 @@ def add_photos(
         "added": len(new) - len(faults),
         "removed": len(gone),
         "skipped": skipped + faults,
-        "confused": _confused(store, things),
+        "confused": _confused(store, extractor, things),
         "without_facts": _without_facts(store, things),
         "store": store.place,
     }
 
 
-def _encode(store: GraphStore, new: Sequence[tuple[NamedPhoto, ExamplePhoto]]) -> list[str]:
+def _encode(
+    store: GraphStore, extractor: Extractor, new: Sequence[tuple[NamedPhoto, ExamplePhoto]]
+) -> list[str]:
     """Each few are stored at once, so a command that is stopped goes on where it was."""
     faults = []
     if not new:
         return []
-    prompt_vectors([photo.thing for photo, _ in new])  # in one go, since the model is not kept
+    extractor.word_vectors(
+        [photo.thing for photo, _ in new]
+    )  # in one go, since the model is not kept
     with progress("Example photos", len(new)) as advance:
         for part in chunks(new, _PHOTOS_PER_CHANGE):
             images, examples = [], []
-            for (_, example), pixels in zip(
-                part, extraction.opened([x.path for x, _ in part]), strict=True
-            ):
+            for (_, example), pixels in zip(part, opened([x.path for x, _ in part]), strict=True):
                 if isinstance(pixels, PhotoError):
                     faults.append(str(pixels))
                 else:
                     images.append(pixels.image)
                     examples.append(example)
             if images:
-                vectors = example_vectors(images, [each.thing for each in examples])
+                vectors = example_vectors(extractor, images, [each.thing for each in examples])
                 examples = [x._replace(vectors=v) for x, v in zip(examples, vectors, strict=True)]
                 store.examples.add(examples, list(map(thumbnail, images)))
             advance(len(part))
     return faults
 
 
-def _confused(store: GraphStore, things: set[str]) -> list[Report]:
-    recogniser = Recogniser(store.examples, store.examples.version())
+def _confused(store: GraphStore, extractor: Extractor, things: set[str]) -> list[Report]:
+    recogniser = Recogniser(store.examples, store.examples.version(), extractor)
     pairs = recogniser.index.confusions(things, _ROUNDS) if recogniser.examples else Counter()
     return [{"things": list(pair), "photos": n} for pair, n in pairs.most_common(_MOST_LISTED)]
 

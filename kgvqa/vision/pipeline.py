@@ -15,9 +15,10 @@ from kg.store import GraphStore
 from kgvqa.console import say
 from kgvqa.pretrained import loading, model_names
 from kgvqa.requests import Request
-from kgvqa.vision import extraction
 from kgvqa.vision.boxes import overlap
+from kgvqa.vision.extraction import Extractor
 from kgvqa.vision.recognition import Recogniser
+from kgvqa.vision.shipped_words import shipped_words
 from kgvqa.vision.tagger import Tagger
 from kgvqa.vision.things import SeenThing, as_detections, things_in
 from kgvqa.workspace import caches
@@ -31,22 +32,28 @@ _SAME_BOX = 0.4
 
 
 class ImagePipeline:
-    """Threads may share one."""
+    """Threads may share one. It has the precision of `like`, a run's or a data set's extractor."""
 
-    def __init__(self, store: GraphStore) -> None:
-        self._store = store
+    def __init__(self, store: GraphStore, like: str | None = None) -> None:
+        self._store, self.extractor = store, Extractor.chosen(like)
         self._newest: tuple[GraphInfo | None, Tagger] | None = None
         self._classes: dict[str, str] = {}
-        self._recogniser = Recogniser(store.examples, None)
+        self._recogniser = Recogniser(store.examples, None, self.extractor)
         self._lock = threading.Lock()
 
+    def requested(self, requests: Sequence[Request]) -> list[Picture]:
+        """Without tags."""
+        photos = [x.image for x in requests if x.image is not None and x.labels is None]
+        seen = iter(self._extracted(photos))
+        return [next(seen) if each.is_detected else _listed(each.labels or ()) for each in requests]
+
     def tagged(self, photos: Sequence[Photo]) -> list[Picture]:
-        pictures = _extracted(photos)
+        pictures = self._extracted(photos)
         return list(map(self.tagger().tagged, pictures)) if pictures else []
 
     def seen(self, photos: Sequence[Photo]) -> list[Detections]:
         """The user's own things, the objects and the tags of each."""
-        pairs = zip(photos, _extracted(photos), strict=True)
+        pairs = zip(photos, self._extracted(photos), strict=True)
         return [as_detections(self.things(photo), each.detections) for photo, each in pairs]
 
     def things(self, photo: Photo, finds_all: bool = False) -> list[SeenThing]:
@@ -70,7 +77,7 @@ class ImagePipeline:
         ]
         if boxed and not own:
             return max(boxed, key=lambda x: x.score * overlap(x.box or box, box))._replace(box=box)
-        [part] = extraction.embed(crops_of(photo, [box]))
+        [part] = self.extractor.embed(crops_of(photo, [box]))
         picture = Picture(detections=Detections(objects=[]), features=part.pooled_RV.tobytes())
         inside = things_in(tagger.tagged(picture), tagger, own, self._classes)
         if not inside:
@@ -81,7 +88,7 @@ class ImagePipeline:
         """For the newest examples."""
         with self._lock:
             if (version := self._store.examples.version()) != self._recogniser.version:
-                self._recogniser = Recogniser(self._store.examples, version)
+                self._recogniser = Recogniser(self._store.examples, version, self.extractor)
             return self._recogniser
 
     def tagger(self) -> Tagger:
@@ -96,10 +103,18 @@ class ImagePipeline:
                 except GraphReplacedError:
                     continue
 
+    def _extracted(self, photos: Sequence[Photo]) -> list[Picture]:
+        pictures = []
+        for picture in self.extractor.extract(photos) if photos else ():
+            if isinstance(picture, PhotoError):
+                raise picture
+            pictures.append(picture)
+        return pictures
+
     def _tagger(self, info: GraphInfo | None) -> Tagger:
         # The detector's classes are always there, so that even a few own things have rivals.
         common = [
-            *map(str.lower, extraction.detector_classes()),
+            *map(str.lower, self.extractor.detector_classes()),
             *(self._common(info) if info else ()),
         ]
         own, self._classes = list[str](), {}
@@ -111,16 +126,23 @@ class ImagePipeline:
                 f"Your facts are about {len(own):,} things. Photos are searched for the "
                 f"{MAX_OWN_THINGS:,} that have the most facts."
             )
-        return Tagger(set(map(spoken, common)), set(map(spoken, own[:MAX_OWN_THINGS])))
+        return Tagger(
+            self.extractor, set(map(spoken, common)), set(map(spoken, own[:MAX_OWN_THINGS]))
+        )
 
     def _common(self, info: GraphInfo) -> list[str]:
-        text = loading.text_encoder(model_names.text_model())
+        # In the embedder's precision, so that a run has the same tags on every machine.
+        name, embedder = model_names.in_float(model_names.text_model()), self.extractor.embedder
+        text = loading.text_encoder(
+            model_names.in_int8(name) if model_names.is_int8(embedder) else name
+        )
+        known = shipped_words(self.extractor.embedder_identity).visibility
 
         def choose(_: object) -> list[bytes]:
             with closing(self._store.open()) as graph:
                 if graph.info != info:
                     raise GraphReplacedError
-                return [json.dumps(tag_vocabulary.common_things(graph, text)).encode()]
+                return [json.dumps(tag_vocabulary.common_things(graph, text, known)).encode()]
 
         [stored] = caches.shared("words", text.identity).fill(
             [info.version],
@@ -130,21 +152,6 @@ class ImagePipeline:
             description="",
         )
         return [name for name in json.loads(stored) if not is_offensive(name)]
-
-
-def requested_pictures(requests: Sequence[Request]) -> list[Picture]:
-    """Without tags."""
-    seen = iter(_extracted([x.image for x in requests if x.image is not None and x.labels is None]))
-    return [next(seen) if each.is_detected else _listed(each.labels or ()) for each in requests]
-
-
-def _extracted(photos: Sequence[Photo]) -> list[Picture]:
-    pictures = []
-    for picture in extraction.extract(photos) if photos else ():
-        if isinstance(picture, PhotoError):
-            raise picture
-        pictures.append(picture)
-    return pictures
 
 
 def _listed(labels: Sequence[str]) -> Picture:

@@ -13,11 +13,11 @@ from ingest.photos import Photo, content_digest, crops_of, open_photo
 from kg.examples import ExamplePhoto, ExampleStore
 from kg.paths import concept_name
 from kgvqa.console import progress
-from kgvqa.vision import extraction
+from kgvqa.pretrained.model_names import identity, in_float
 from kgvqa.vision.boxes import WHOLE, area, elongation, halves, intersection, scaled
 from kgvqa.vision.example_index import EXAMPLE_ROWS, PATCHES, POOLED, ExampleIndex, fitted, unit
+from kgvqa.vision.extraction import MAX_CACHED_PHOTOS, Extractor
 from kgvqa.vision.localisation import likely_regions
-from kgvqa.vision.tagger import prompt_vectors
 from kgvqa.workspace import caches
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
@@ -64,11 +64,13 @@ _RESULTS = TypeAdapter(
 )
 
 
-def example_vectors(images: Sequence[Image], names: Sequence[str]) -> list[bytes]:
+def example_vectors(
+    extractor: Extractor, images: Sequence[Image], names: Sequence[str]
+) -> list[bytes]:
     """As they are stored."""
     centres = [each.crop(scaled(_CENTRE, *each.size)) for each in images]
-    wholes, parts = (extraction.embed(each) for each in (images, centres))
-    rows = zip(wholes, parts, prompt_vectors(names), strict=True)
+    wholes, parts = (extractor.embed(each) for each in (images, centres))
+    rows = zip(wholes, parts, extractor.word_vectors(names), strict=True)
     return [
         np.vstack(
             [whole.appearance_3V, part.appearance_3V[:PATCHES], name], dtype=np.float16
@@ -80,8 +82,8 @@ def example_vectors(images: Sequence[Image], names: Sequence[str]) -> list[bytes
 class Recogniser:
     """For one version of the examples, which are read only when a new photo needs them."""
 
-    def __init__(self, store: ExampleStore, version: str | None) -> None:
-        self._store, self.version = store, version
+    def __init__(self, store: ExampleStore, version: str | None, extractor: Extractor) -> None:
+        self._store, self.version, self._extractor = store, version, extractor
 
     def recognise(
         self, photo: Photo, box: Box | None = None, finds_all: bool = False
@@ -89,10 +91,8 @@ class Recogniser:
         """In `box` alone, if there is one. A thing that fills the photo usually ends the search."""
         if self.version is None:
             return []
-        model = extraction.embedder_identity()
-        [stored] = caches.shared(
-            "pictures", "recognised", most_entries=extraction.MAX_CACHED_PHOTOS
-        ).fill(
+        model = self._extractor.embedder_identity
+        [stored] = caches.shared("pictures", "recognised", most_entries=MAX_CACHED_PHOTOS).fill(
             [photo],
             lambda _: digest(VERSION, model, self.version, content_digest(photo), box, finds_all),
             lambda _: [_RESULTS.dump_json(self._search(photo, box, finds_all))],
@@ -122,16 +122,17 @@ class Recogniser:
 
     def _current_vectors(self, examples: Sequence[ExamplePhoto]) -> list[bytes]:
         """Those of another model are made again from the thumbnails, and kept in the cache."""
-        model = extraction.embedder_identity()
+        model = self._extractor.embedder_identity
 
         def compute(stale: list[ExamplePhoto]) -> list[bytes]:
             thumbnails = self._store.thumbnails([each.key for each in stale])
             images = [open_photo(thumbnails[each.key]).image for each in stale]
-            return example_vectors(images, [each.thing for each in stale])
+            return example_vectors(self._extractor, images, [each.thing for each in stale])
 
         stale = [each for each in examples if each.model != model]
         if stale:
-            prompt_vectors([each.thing for each in stale])  # in one go, since the model is not kept
+            # In one go, since the model is not kept.
+            self._extractor.word_vectors([each.thing for each in stale])
         again = iter(
             caches.shared("pictures", f"examples by {model}", progress).fill(
                 stale,
@@ -148,7 +149,7 @@ class Recogniser:
             return []
         if box:
             return [x for x in self._in_regions(photo, [box]) if x.is_own >= _FAINTEST]
-        embedded = extraction.embedded_photo(photo)
+        embedded = self._extractor.embedded_photo(photo)
         whole = self._recognised(WHOLE, embedded.appearance_3V)
         if whole.is_own >= _FILLS_THE_PHOTO and not finds_all:
             return [whole]
@@ -174,7 +175,7 @@ class Recogniser:
         return found
 
     def _in_regions(self, photo: Photo, boxes: Sequence[Box]) -> list[Recognised]:
-        embedded = extraction.embed(crops_of(photo, boxes)) if boxes else []
+        embedded = self._extractor.embed(crops_of(photo, boxes)) if boxes else []
         return list(map(self._recognised, boxes, (x.appearance_3V for x in embedded), strict=True))
 
     def _recognised(self, box: Box, appearance_3V: np.ndarray) -> Recognised:
@@ -186,7 +187,7 @@ class Recogniser:
     def _directions_TV(self) -> Floats:
         """From what all photos share, or with a model that was not fitted, all the things."""
         patches_TV = self.index.patches_TV
-        is_fitted = fitted()["model"] == extraction.embedder_identity()
+        is_fitted = fitted()["model"] == identity(in_float(self._extractor.embedder))
         return unit(
             patches_TV - (np.float32(fitted()["background"]) if is_fitted else patches_TV.mean(0))
         )

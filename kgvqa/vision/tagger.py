@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from ingest.detections import DetectedObject, Picture
-from kgvqa.vision import extraction
+from kgvqa.vision.extraction import Extractor
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
@@ -15,7 +15,6 @@ VERSION = 1
 """Part of every cache key. Raise it with any change to the choice of tags."""
 MAX_TAGS = 10
 
-_PROMPT = "this is a photo of {}."
 # Similarity is in hundredths of a cosine above that of the usual thing, which is about one logit.
 SIMILARITY_SCALE = 100
 _EVEN_ODDS, _FAINTEST = 7.0, 0.2
@@ -24,14 +23,14 @@ _BEHIND_BEST, _OWN_BEHIND_BEST = 1.25, 3.0
 
 
 class Tagger:
-    def __init__(self, common: Collection[str], own: Collection[str]) -> None:
+    def __init__(self, extractor: Extractor, common: Collection[str], own: Collection[str]) -> None:
         things = sorted({*common, *own})
-        model = extraction.embedder_identity()
-        self.identity = digest(VERSION, model, things, sorted(own))
+        self.extractor = extractor
+        self.identity = digest(VERSION, extractor.embedder_identity, things, sorted(own))
         self._is_own_T = np.isin(things, list(own))
         self._things = things
         self._rows = {thing: row for row, thing in enumerate(things)}
-        vectors_TV = prompt_vectors(things)
+        vectors_TV = extractor.word_vectors(things)
         self._usual_V = vectors_TV.mean(0)
         self._vectors_TV = SIMILARITY_SCALE * (vectors_TV - self._usual_V)
         self.vectors = lru_cache(maxsize=2)(self._centred)
@@ -75,7 +74,7 @@ class Tagger:
         return vectors_TV
 
     def _centred(self, texts: tuple[str, ...]) -> Floats:
-        vectors_TV: Floats = SIMILARITY_SCALE * (prompt_vectors(texts) - self._usual_V)
+        vectors_TV: Floats = SIMILARITY_SCALE * (self.extractor.word_vectors(texts) - self._usual_V)
         return vectors_TV
 
 
@@ -83,7 +82,3 @@ def similarity(vectors_TV: Floats, picture: Picture) -> Floats:
     # A matrix product would wake BLAS's threads, which go on spinning and stall the text model's.
     similarity_T: Floats = np.vecdot(vectors_TV, picture.feature_rows[0].astype(np.float32))
     return similarity_T
-
-
-def prompt_vectors(texts: Sequence[str]) -> Floats:
-    return extraction.word_vectors([_PROMPT.format(text.lower()) for text in texts])

@@ -11,16 +11,17 @@ from torch import Tensor
 
 from kgvqa.vlm.decoding import AnswerDecoder, Tokens
 from kgvqa.vlm.interface import Prompt
+from retrieval.encoders.text import Floats
 
 
 class ChatModel:
     def __init__(self, processor: Any, model: Any) -> None:
         self._processor, self._model = processor, model
 
-    def encode(self, image: Image) -> dict[str, Tensor]:
+    def encode(self, image: Image) -> dict[str, Floats]:
         return {}
 
-    def decoder(self, photo: Mapping[str, Tensor], prompt: Prompt) -> AnswerDecoder:
+    def decoder(self, photo: Mapping[str, Floats], prompt: Prompt) -> AnswerDecoder:
         model, tokenizer = self._model, self._processor.tokenizer
         text = prompt.instruction
         for special in tokenizer.get_added_vocab():
@@ -36,13 +37,13 @@ class ChatModel:
         read = model(**inputs.to(model.device, model.dtype), use_cache=True, logits_to_keep=1)
         logits_V: dict[Tokens, Tensor] = {(): read.logits[0, -1]}
 
-        def next_logits(prefixes: Sequence[Tokens]) -> Tensor:
+        def next_logits(prefixes: Sequence[Tokens]) -> Floats:
             for each in sorted(prefixes, key=len, reverse=True):
                 if each not in logits_V:
                     tokens = torch.tensor([each], device=model.device)
                     logits_TV = model(input_ids=tokens, cache=deepcopy(read.cache)).logits[0]
                     logits_V.update((each[:n], row) for n, row in enumerate(logits_TV, 1))
-            return torch.stack([logits_V[each] for each in prefixes])
+            return torch.stack([logits_V[each] for each in prefixes]).float().cpu().numpy()
 
         def tokens_of(text: str) -> list[int]:
             return list(tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+from scipy.special import log_softmax
 
 from kgvqa.vlm.interface import MAX_ANSWER_TOKENS, NEGLIGIBLE
+from retrieval.encoders.text import Floats
 
 Tokens = tuple[int, ...]
 
@@ -22,7 +23,7 @@ _BEHIND_BEST = 4.0
 class AnswerDecoder(NamedTuple):
     """A model that has read one photo and one question."""
 
-    next_logits: Callable[[Sequence[Tokens]], Tensor]
+    next_logits: Callable[[Sequence[Tokens]], Floats]
     """[N, V]. A prefix is given once, and never before its own prefixes."""
     endings: Sequence[Tokens]
     """The ways in which an answer can close."""
@@ -33,7 +34,7 @@ class AnswerDecoder(NamedTuple):
 class AnswerTree:
     def __init__(self, decoder: AnswerDecoder) -> None:
         self._decoder = decoder
-        self._next_V: dict[Tokens, Tensor] = {}
+        self._next_V: dict[Tokens, Floats] = {}
         self._read([()])
 
     def best(self) -> dict[str, float]:
@@ -45,7 +46,7 @@ class AnswerTree:
             children = {
                 (*parent, token): self._path((*parent, token))
                 for parent in parents
-                for token in self._next_V[parent].topk(BEAMS + len(closing)).indices.tolist()
+                for token in _highest(self._next_V[parent], BEAMS + len(closing))
                 if token not in closing
             }
             bars = sorted(finished.values(), reverse=True)[BEAMS - 1 : BEAMS]
@@ -73,7 +74,7 @@ class AnswerTree:
     def _read(self, paths: Iterable[Tokens]) -> None:
         prefixes = dict.fromkeys(each[:n] for each in paths for n in range(len(each) + 1))
         if unread := [each for each in prefixes if each not in self._next_V]:
-            next_NV = self._decoder.next_logits(unread).float().log_softmax(-1).cpu()
+            next_NV = log_softmax(self._decoder.next_logits(unread), -1)
             self._next_V.update(zip(unread, next_NV, strict=True))
 
     def _path(self, tokens: Tokens) -> float:
@@ -81,7 +82,11 @@ class AnswerTree:
 
     def _whole(self, answer: Tokens) -> float:
         closed = [self._path(answer + ending) for ending in self._decoder.endings]
-        return float(torch.tensor(closed).logsumexp(0))
+        return float(np.logaddexp.reduce(closed))
+
+
+def _highest(scores_V: Floats, count: int) -> list[int]:
+    return sorted(np.argpartition(scores_V, -count)[-count:].tolist())
 
 
 def _leading(scores: dict[Tokens, float]) -> list[Tokens]:

@@ -3,20 +3,23 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from PIL.Image import Image
+from safetensors.numpy import load, save
 
 from ingest.photos import content_digest
 from kgvqa.pretrained import model_names
-from kgvqa.pretrained.loading import load_model, require_words
+from kgvqa.pretrained.int8.smolvlm import SmolVlmNetwork
+from kgvqa.pretrained.loading import loading_from
+from kgvqa.vlm.decoding import AnswerDecoder, AnswerTree
 from kgvqa.vlm.interface import Prompt
+from kgvqa.vlm.smolvlm import SmolVlm
 from kgvqa.workspace import caches
 from retrieval.cache import digest
-
-if TYPE_CHECKING:
-    import torch
-    from PIL.Image import Image
-
-    from kgvqa.vlm.decoding import AnswerDecoder, AnswerTree
+from retrieval.encoders.text import Floats
 
 VERSION = 1
 """Part of every cache key. Raise it with any change to the prompt or the search."""
@@ -25,9 +28,9 @@ MAX_CACHED_ANSWERS = 1_000_000
 
 
 class Network(Protocol):
-    def encode(self, image: Image) -> dict[str, torch.Tensor]: ...
+    def encode(self, image: Image) -> dict[str, Floats]: ...
 
-    def decoder(self, photo: Mapping[str, torch.Tensor], prompt: Prompt) -> AnswerDecoder: ...
+    def decoder(self, photo: Mapping[str, Floats], prompt: Prompt) -> AnswerDecoder: ...
 
 
 class LocalModel:
@@ -57,10 +60,7 @@ class LocalModel:
         photo = digest(VERSION, content_digest(prompt.photo), prompt.box)
 
         def computed(new: list[T]) -> list[bytes]:
-            import torch
-
-            with torch.inference_mode():
-                return [json.dumps(x).encode() for x in compute(self._tree(prompt, photo), new)]
+            return [json.dumps(x).encode() for x in compute(self._tree(prompt, photo), new)]
 
         if not (self._caches_texts and items):
             return list(map(json.loads, computed(list(items)) if items else ()))
@@ -74,44 +74,47 @@ class LocalModel:
         return list(map(json.loads, stored))
 
     def _tree(self, prompt: Prompt, photo: str) -> AnswerTree:
-        from safetensors.torch import load, save
-
-        from kgvqa.vlm.decoding import AnswerTree
-
         def encode(_: object) -> list[bytes]:
             tensors = self._network.encode(prompt.image())
-            return [save({name: each.half().contiguous() for name, each in tensors.items()})]
+            return [
+                save(
+                    {name: np.ascontiguousarray(each, np.float16) for name, each in tensors.items()}
+                )
+            ]
 
         key = digest(photo, prompt.instruction)
         if self._last is None or self._last[0] != key:
             [encoded] = caches.shared("pictures", self.name, most_entries=MAX_ENCODED_PHOTOS).fill(
                 [photo], str, encode, chunk=1, description=""
             )
-            self._last = key, AnswerTree(self._network.decoder(load(encoded), prompt))
+            tensors = {name: each.astype(np.float32) for name, each in load(encoded).items()}
+            self._last = key, AnswerTree(self._network.decoder(tensors, prompt))
         return self._last[1]
 
     @cached_property
     def _network(self) -> Network:
-        return load_model(_load, self._source, "KGVQA_VLM")
+        with loading_from(self._source, "KGVQA_VLM") as folder:
+            is_int8 = model_names.is_int8(self._source)
+            return SmolVlm(SmolVlmNetwork(folder)) if is_int8 else _on_pytorch(folder)
 
 
-def _load(folder: str, device: torch.device, dtype: torch.dtype) -> Network:
+def _on_pytorch(folder: Path) -> Network:
     import transformers
 
+    from kgvqa.pretrained.pytorch.placement import frozen, require_words, weight_options
+    from kgvqa.pretrained.pytorch.smolvlm import TorchSmolVlm
     from kgvqa.vlm.blip import Blip
     from kgvqa.vlm.chat import ChatModel
-    from kgvqa.vlm.smolvlm import SmolVlm
 
     kind = transformers.AutoConfig.from_pretrained(folder).model_type
     loader: Any = transformers.AutoModelForImageTextToText
     if kind == "blip":
         loader = transformers.BlipForQuestionAnswering
-    model, loading = loader.from_pretrained(
-        folder, dtype=dtype, use_safetensors=True, output_loading_info=True
-    )
+    model, loading = loader.from_pretrained(folder, **weight_options(), output_loading_info=True)
     if loading["missing_keys"]:  # such as BLIP for captions, which would answer at random
         raise ValueError("it lacks weights that answering needs")
     processor = transformers.AutoProcessor.from_pretrained(folder)
     require_words(processor.tokenizer)
-    networks: dict[str, Callable[[Any, Any], Network]] = {"blip": Blip, "idefics3": SmolVlm}
-    return networks.get(kind, ChatModel)(processor, model.to(device).eval())
+    if kind == "idefics3":
+        return SmolVlm(TorchSmolVlm(processor, frozen(model)))
+    return (Blip if kind == "blip" else ChatModel)(processor, frozen(model))

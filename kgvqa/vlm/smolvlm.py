@@ -3,74 +3,67 @@
 N new tokens, K all tokens, V the vocabulary.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
-import torch
+import numpy as np
 from PIL.Image import Image
-from torch import Tensor
-from transformers import DynamicCache
+from tokenizers import Tokenizer
 
 from kgvqa.vlm.decoding import AnswerDecoder, Tokens
 from kgvqa.vlm.interface import Prompt
+from retrieval.encoders.text import Floats
 
-_QUESTION = "QUESTION"
+
+class _Network(Protocol):
+    tokenizer: Tokenizer
+    closing: str
+    """What follows the question in a chat."""
+
+    def encode(self, image: Image) -> Floats:
+        """The keys and values of the chat's opening, with its tokens on the last axis but one."""
+
+    def reader(self, past: Floats, /) -> Callable[..., Floats]:
+        """It takes more tokens, their positions, [N, K] for what each attends to, and a count.
+        It gives the logits of that many at the end, and remembers all that it has read."""
 
 
 class SmolVlm:
-    def __init__(self, processor: Any, model: Any) -> None:
-        self._processor, self._model = processor, model
-        content = [{"type": "image"}, {"type": "text", "text": _QUESTION}]
-        chat = processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True
-        )
-        self._opening, closing = chat.split(_QUESTION)
-        self._closing = processor.tokenizer.encode(closing, add_special_tokens=False)
-        stop = processor.tokenizer.convert_tokens_to_ids("<end_of_utterance>")
+    def __init__(self, network: _Network) -> None:
+        self._network, self._tokenizer = network, network.tokenizer
+        self._closing = self._tokens(network.closing)
+        [stop] = self._tokens("<end_of_utterance>")
         self._endings = [(stop,), (*self._tokens("."), stop)]
+        self._tokenizer.encode_special_tokens = True  # from here on, they are users' text
 
-    def encode(self, image: Image) -> dict[str, Tensor]:
-        inputs = self._processor(
-            text=self._opening, images=[image], do_image_splitting=False, return_tensors="pt"
-        )
-        cache: Any = DynamicCache()
-        self._model.model(**inputs.to(self._model.device), cache=cache, use_cache=True)
-        return {"layers": torch.stack([torch.stack([x.keys, x.values]) for x in cache.layers])}
+    def encode(self, image: Image) -> dict[str, Floats]:
+        return {"layers": self._network.encode(image)}
 
-    def decoder(self, photo: Mapping[str, Tensor], prompt: Prompt) -> AnswerDecoder:
-        model, cache = self._model, DynamicCache()
-        for number, (keys, values) in enumerate(photo["layers"].to(model.device, model.dtype)):
-            cache.update(keys, values, number)
-        asked = torch.tensor([self._tokens(prompt.instruction) + self._closing]).to(model.device)
-        first_1V = model(input_ids=asked, cache=cache, use_cache=True, logits_to_keep=1).logits[0]
-        start = cache.get_seq_length()
+    def decoder(self, photo: Mapping[str, Floats], prompt: Prompt) -> AnswerDecoder:
+        read, opening = self._network.reader(photo["layers"]), photo["layers"].shape[-2]
+        asked = self._tokens(prompt.instruction) + self._closing
+        start = opening + len(asked)
+        first_1V = read(asked, range(opening, start), np.tri(len(asked), start, opening, bool), 1)
         places: dict[Tokens, int] = {}
 
-        def next_logits(prefixes: Sequence[Tokens]) -> Tensor:
+        def next_logits(prefixes: Sequence[Tokens]) -> Floats:
             """All branches go in one row, where a token attends only to its own branch."""
             if not prefixes[0]:
-                return first_1V  # type: ignore[no-any-return]
+                return first_1V
             for each in prefixes:
                 places[each] = start + len(places)
-            sees_NK = (torch.arange(start + len(places)) < start).repeat(len(prefixes), 1)
+            sees_NK = np.tile(np.arange(start + len(places)) < start, (len(prefixes), 1))
             for row, each in enumerate(prefixes):
                 sees_NK[row, [places[each[: n + 1]] for n in range(len(each))]] = True
-            inputs = {
-                "input_ids": torch.tensor([[each[-1] for each in prefixes]]),
-                "position_ids": torch.tensor([[start + len(each) - 1 for each in prefixes]]),
-                "attention_mask": sees_NK[None, None],
-            }
-            inputs = {name: each.to(model.device) for name, each in inputs.items()}
-            logits_NV: Tensor = model(**inputs, cache=cache, use_cache=True).logits[0]
-            return logits_NV
+            positions = [start + len(each) - 1 for each in prefixes]
+            return read([each[-1] for each in prefixes], positions, sees_NK, len(prefixes))
 
         return AnswerDecoder(
             next_logits,
             self._endings,
             lambda text: self._tokens(f" {text[:1].upper()}{text[1:]}"),  # as it writes its own
-            lambda tokens: self._processor.decode(tokens, skip_special_tokens=True),
+            lambda tokens: self._tokenizer.decode(list(tokens)),
         )
 
     def _tokens(self, text: str) -> list[int]:
-        tokenizer = self._processor.tokenizer
-        return list(tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)

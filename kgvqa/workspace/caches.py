@@ -14,7 +14,7 @@ from kg.progress import Progress, unwatched
 from kgvqa.workspace.layout import user_cache
 from retrieval.cache import Cache, digest
 
-SHARED_KINDS = "text", "pictures", "words"
+SHARED_KINDS = "text", "pictures", "words", "networks"
 WORKSPACE_KINDS = "paths", "prepared", "parsers", "encoders"
 
 _CHECKSUMS = ".checksums"
@@ -46,7 +46,7 @@ def shared(
 def made_once(folder: Path, write: Callable[[Path], object]) -> Path:
     """`folder`, which `write` fills unless it is there and whole. Others who want it wait."""
     with locked(lock_of(folder)):
-        if folder.exists() and not _is_whole(folder):
+        if folder.exists() and not is_whole(folder):
             remove_folder(folder)
         if not folder.exists():
             with staged(folder) as staging:
@@ -55,7 +55,7 @@ def made_once(folder: Path, write: Callable[[Path], object]) -> Path:
     return folder
 
 
-def _is_whole(folder: Path) -> bool:
+def is_whole(folder: Path) -> bool:
     return (folder / _CHECKSUMS).exists() and (folder / _CHECKSUMS).read_bytes() == _checksums(
         folder
     )

@@ -1,9 +1,8 @@
 """Text vectors from a sentence-transformers model, cached by model and text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import groupby
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +10,10 @@ from tokenizers import Tokenizer
 
 from retrieval.cache import Cache, chunks, digest
 
-if TYPE_CHECKING:
-    from sentence_transformers import SentenceTransformer
-
 Floats = NDArray[np.float32]
 
-_MAX_TOKENS = 128
-_TOKENS_PER_BATCH = 2048
-_TOKENS_PER_PASS = 40
+MAX_TOKENS = 128
+
 _PIECES_PER_ENTRY = 1024
 _MAX_RECENT, _MANY = 2**16, 1024
 
@@ -27,6 +22,14 @@ class Encoder(Protocol):
     identity: str
 
     def encode(self, texts: Sequence[str], description: str = ...) -> Floats: ...
+
+
+class TextNetwork(Protocol):
+    def tokenizer(self) -> str:
+        """As JSON."""
+
+    def __call__(self, texts: Sequence[list[int]]) -> Floats:
+        """A vector for each one's tokens."""
 
 
 class TextEncoder:
@@ -38,7 +41,7 @@ class TextEncoder:
     def __init__(
         self,
         identity: str,
-        load: Callable[[], SentenceTransformer],
+        load: Callable[[], TextNetwork],
         cache: Cache,
         cache_texts: bool = True,
     ) -> None:
@@ -108,55 +111,25 @@ class TextEncoder:
         return np.frombuffer(b"".join(blocks), np.float16).reshape(count, -1).astype(np.float32)
 
     @cached_property
-    def _model(self) -> SentenceTransformer:
-        return self._load().eval()
+    def _network(self) -> TextNetwork:
+        return self._load()
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        # Cached too, so that text met before needs no model: importing one takes seconds.
+        # Cached too, so that text met before needs no model.
         [stored] = self._cache.fill(
             [self.identity],
             digest,
-            lambda _: [self._model.tokenizer.backend_tokenizer.to_str().encode()],
+            lambda _: [self._network.tokenizer().encode()],
             chunk=1,
             description="Loading the tokenizer",
         )
         tokenizer = Tokenizer.from_buffer(stored)
         tokenizer.no_padding()
-        tokenizer.enable_truncation(_MAX_TOKENS)
+        tokenizer.enable_truncation(MAX_TOKENS)
         return tokenizer
 
     def _embed(self, texts: list[list[int]]) -> NDArray[np.float16]:
-        import torch
-
-        model = self._model
-        order = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
-        vectors = []
-        with torch.inference_mode():
-            for batch in _batches([texts[index] for index in order]):
-                length, padding = len(batch[0]), model.tokenizer.pad_token_id
-                ids_BL = torch.tensor([ids + [padding] * (length - len(ids)) for ids in batch])
-                mask_BL = torch.arange(length) < torch.tensor(list(map(len, batch)))[:, None]
-                inputs = {"input_ids": ids_BL, "attention_mask": mask_BL.long()}
-                outputs = model({name: each.to(model.device) for name, each in inputs.items()})
-                vectors.append(outputs["sentence_embedding"].float())
-            unit = torch.nn.functional.normalize(torch.cat(vectors), dim=-1)
-        return unit.half().cpu().numpy()[np.argsort(order)]
-
-
-def _batches(longest_first: Sequence[list[int]]) -> Iterator[list[list[int]]]:
-    """Shorter texts join a batch only while their padding costs less than another pass."""
-    batch: list[list[int]] = []
-    padding = 0
-    for length, same in groupby(longest_first, len):
-        texts = list(same)
-        padding += len(texts) * (len(batch[0]) - length) if batch else 0
-        if padding > _TOKENS_PER_PASS:
-            yield batch
-            batch, padding = [], 0
-        for ids in texts:
-            if batch and len(batch) * len(batch[0]) >= _TOKENS_PER_BATCH:
-                yield batch
-                batch = []
-            batch.append(ids)
-    yield batch
+        vectors_TE = self._network(texts)
+        lengths_T1 = np.linalg.norm(vectors_TE, axis=1, keepdims=True).clip(1e-12)
+        return np.asarray(vectors_TE / lengths_T1, np.float16)

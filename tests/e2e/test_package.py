@@ -11,9 +11,7 @@ from pathlib import Path
 import pytest
 import uv
 
-from kgvqa.pretrained import loading, model_names
-from kgvqa.vision.detector import load_detector
-from kgvqa.vision.embedder import load_image_embedder, load_text_embedder
+from kgvqa.pretrained import model_files, model_names
 from tests.support import CUP_PHOTO, ROOT, TINY, kgvqa, output_of, write_dump, write_okvqa
 
 pytestmark = pytest.mark.slow
@@ -65,10 +63,8 @@ def test_the_wheel_runs_the_demo_and_trains_offline(
     def command(*arguments):
         return json.loads(run("kgvqa", *arguments, "--json"))
 
-    loading.text_encoder(model_names.text_model(), cache_texts=False).encode(["downloaded"])
-    load_detector(model_names.detector())
-    load_image_embedder(model_names.tagger())
-    load_text_embedder(model_names.tagger())
+    for name in model_names.PINS:
+        model_files.folder_of(name)
     monkeypatch.setenv("NEO4J_URI", "bolt://127.0.0.1:1")
 
     tour = command("demo")

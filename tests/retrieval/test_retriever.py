@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from benchmarks.baselines import networkx_paths
 from ingest.conceptnet import read_dump
-from kgvqa.pretrained import model_names
-from kgvqa.pretrained.model_names import PINS
+from kgvqa.pretrained import model_files, model_names
 from retrieval import neighbourhoods
 from retrieval.cache import Cache
 from retrieval.retriever import Query, Retriever
@@ -156,7 +155,7 @@ def test_text_vectors_are_those_of_sentence_transformers(text_encoder):
     from sentence_transformers import SentenceTransformer
 
     texts = ["cat is a kind of animal", "cup", "What is this, 007?", "cup"]
-    model = SentenceTransformer(name := model_names.text_model(), revision=PINS[name].revision)
+    model = SentenceTransformer(str(model_files.folder_of(model_names.text_model())))
     expected = model.encode(texts, normalize_embeddings=True)
     assert (text_encoder.encode(texts) * expected).sum(1) == pytest.approx(1, abs=2e-3)
 

@@ -6,7 +6,7 @@ from torch.backends import python_native
 
 from kg.errors import UnavailableError
 from kgvqa.pretrained import model_names
-from kgvqa.vision.detector import load_detector
+from kgvqa.vision.detector import Detector
 from supervqa import hardware
 from supervqa.errors import SuperVqaError
 from supervqa.hardware import best_device, best_dtype
@@ -74,7 +74,7 @@ def test_a_gpu_without_kernels_is_passed_over_and_named_once(host, caplog, gpu):
 def test_a_device_that_cannot_be_had_is_an_error(host, gpus, setting, cause):
     host(*gpus, KGVQA_DEVICE=setting)
     with pytest.raises(UnavailableError, match=cause):
-        load_detector(model_names.detector())
+        Detector(model_names.detector())
 
 
 def test_each_process_has_its_own_gpu_before_it_joins_the_others(host):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kgvqa.pretrained import loading, model_names
+from kgvqa.pretrained import model_files, model_names
 from tests.support import (
     ASKED,
     FACTS,
@@ -24,7 +24,7 @@ def test_a_copied_run_answers_there(tmp_path, monkeypatch, has_local_model):
     here, there = tmp_path / "here", tmp_path / "there"
     monkeypatch.setenv("KGVQA_HOME", str(here))
     if has_local_model:
-        loading._load_text_model(model_names.text_model()).save(str(here / "reader"))
+        shutil.copytree(model_files.folder_of(model_names.text_model()), here / "reader")
         monkeypatch.setenv("KGVQA_LARGE_TEXT_MODEL", str(here / "reader"))
     kgvqa("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz"))
     ingest("okvqa", write_okvqa(tmp_path / "okvqa"))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,19 @@ from huggingface_hub import constants
 from kg.errors import UnavailableError
 from kgvqa.pretrained import loading, model_names
 from kgvqa.pretrained.model_files import folder_of
-from kgvqa.vision import extraction
-from kgvqa.vision.embedder import load_text_embedder
+from kgvqa.vision.embedder import TextEmbedder
+from kgvqa.vision.extraction import Extractor
 from tests.support import TINY, ingest, kgvqa, write_okvqa
 
 pytestmark = pytest.mark.slow
 
-TEXT, TAGGER = model_names.text_model(), model_names.tagger()
-LOADERS = {TEXT: loading._load_text_model, TAGGER: load_text_embedder}
+TEXT, TAGGER = map(model_names.shown, (model_names.text_model(), model_names.tagger()))
+LOADERS = {TEXT: partial(loading.text_encoder, cache_texts=False), TAGGER: TextEmbedder}
 CUTS = [(TAGGER, "tokenizer.json"), (TEXT, "1_Pooling/config.json"), (TEXT, "tokenizer.json")]
+
+
+def encoded(kind, name):
+    return LOADERS[kind](name).encode(["cat", "spanner"])
 
 
 @pytest.fixture
@@ -50,9 +55,8 @@ def hub_down(server, monkeypatch):
 @pytest.mark.parametrize(("name", "file"), CUTS)
 def test_a_stopped_download_is_finished(stopped, name, file):
     folder = stopped(name, file)
-    model = LOADERS[name](name)
+    assert not np.array_equal(*encoded(name, model_names.in_int8(name)))
     assert (folder / file).is_file()
-    assert not np.array_equal(*model.encode(["cat", "spanner"]))
 
 
 @pytest.mark.parametrize(("name", "file"), CUTS)
@@ -60,10 +64,10 @@ def test_without_the_hub_it_is_an_error_after_one_request(stopped, hub_down, nam
     folder = stopped(name, file)
     requests = hub_down()
     with pytest.raises(UnavailableError, match="Check the network"):
-        LOADERS[name](name)
+        encoded(name, model_names.in_int8(name))
     assert len([path for path in requests if name in path]) == 1
     with pytest.raises(UnavailableError, match="are damaged"):
-        LOADERS[name](str(folder))
+        encoded(name, str(folder))
 
 
 def test_a_whole_download_needs_no_hub(stopped, hub_down):
@@ -95,8 +99,8 @@ def test_runs_and_caches_know_the_revision(workspace, tmp_path):
     run = Path(kgvqa("train", "--dataset", "okvqa", *TINY, "--no-knowledge")["run"])
     revision = model_names.PINS[TEXT].revision
     inputs = json.loads((run / "run.json").read_text())["origin"]["inputs"]
-    assert inputs["text_model"] == inputs["reading_model"] == f"{TEXT}@{revision}"
+    assert inputs["text_model"] == inputs["reading_model"] == f"{TEXT}@{revision}+int8"
     names = TEXT, f"{TEXT}@{revision}", f"{TEXT}@{'0' * 40}"
     bare, pinned, other = (loading.text_encoder(name).identity for name in names)
     assert bare == pinned != other
-    assert model_names.PINS[TAGGER].revision[:12] in extraction.extractor()
+    assert model_names.PINS[TAGGER].revision[:12] in Extractor.chosen().identity

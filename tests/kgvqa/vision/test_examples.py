@@ -172,7 +172,7 @@ def test_a_stopped_ingest_keeps_what_it_had_done(store, folder, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("kgvqa.vision.examples._PHOTOS_PER_CHANGE", 3)
-        patch.setattr(extraction, "opened", stopping)
+        patch.setattr("kgvqa.vision.examples.opened", stopping)
         package.ingest_examples(folder)
     assert package.ingest_examples(folder)["added"] == 1
 

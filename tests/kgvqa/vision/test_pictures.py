@@ -20,8 +20,9 @@ from kgvqa import Engine
 from kgvqa.cli.main import main
 from kgvqa.datasets import storage
 from kgvqa.inputs.regions import regions_of
-from kgvqa.pretrained import model_names
+from kgvqa.pretrained import model_files, model_names
 from kgvqa.vision import extraction
+from kgvqa.vision.extraction import Extractor
 from tests.support import (
     ASKED,
     CAT_PHOTO,
@@ -40,21 +41,23 @@ LINE = json.dumps({"image": "a.jpg", "objects": [{"label": "null", "score": 0.9}
 
 @slow
 def test_objects_and_features_are_right_and_cached_by_content(tmp_path, monkeypatch):
-    cat, cup = extraction.extract([CAT_PHOTO, CUP_PHOTO])
+    cat, cup = Extractor.chosen().extract([CAT_PHOTO, CUP_PHOTO])
 
     assert "cat" in cat.detections.confident_labels()
     labels = [each.label for each in cup.detections.objects]
     x1, y1, x2, y2 = cup.detections.objects[labels.index("cup")].box
     assert x1 < 290 < x2 < 600 and y1 < 140 < y2 < 400
     whole, *regions = cup.feature_rows.astype(np.float32)
-    name = model_names.tagger()
+    name = model_files.folder_of(model_names.tagger())
     pixels = AutoImageProcessor.from_pretrained(name)(Image.open(CUP_PHOTO), return_tensors="pt")
     library = SiglipVisionModel.from_pretrained(name)(**pixels).pooler_output[0]
     assert torch.cosine_similarity(library, torch.tensor(whole), 0) > 0.99
-    spoon = extraction.word_vectors(["a spoon"])[0]
+    spoon = Extractor.chosen().word_vectors(["spoon"])[0]
     assert regions[labels.index("spoon")] @ spoon > regions[labels.index("cup")] @ spoon
-    monkeypatch.setattr(extraction, "_extracted", None)
-    assert extraction.extract([shutil.copy(CUP_PHOTO, tmp_path / "x"), CAT_PHOTO.read_bytes()]) == [
+    monkeypatch.setattr(Extractor, "_extracted", None)
+    assert Extractor.chosen().extract(
+        [shutil.copy(CUP_PHOTO, tmp_path / "x"), CAT_PHOTO.read_bytes()]
+    ) == [
         cup,
         cat,
     ]
@@ -65,7 +68,9 @@ def test_tags_come_from_the_users_facts_and_without_a_graph_from_the_detector(wo
     rocket, table = CAT_PHOTO.with_name("rocket.jpg"), tmp_path / "facts.csv"
     table.write_text("launch vehicle,used for,reaching orbit\ntorque wrench,used for,bolts")
     with Engine() as engine:
-        assert set(engine.look(rocket).confident_labels()) <= set(extraction.detector_classes())
+        assert set(engine.look(rocket).confident_labels()) <= set(
+            Extractor.chosen().detector_classes()
+        )
         kgvqa("ingest", "facts", table)
         answer = engine.ask("What is this used for?", image=rocket)
         assert (answer.answer, answer.image_entities) == ("reaching orbit", ["launch_vehicle"])
@@ -115,7 +120,7 @@ def test_boxes_of_fifty_megapixels_are_in_its_own_pixels(tmp_path):
     large.save(tmp_path / "large.jpg", exif=exif)
     boxes = (
         next(each.box for each in picture.detections.objects if each.label == "cup")
-        for picture in extraction.extract([tmp_path / "large.jpg", CUP_PHOTO])
+        for picture in Extractor.chosen().extract([tmp_path / "large.jpg", CUP_PHOTO])
     )
     assert np.divide(next(boxes), 15) == pytest.approx(next(boxes), abs=8)
 
@@ -250,7 +255,7 @@ def test_stored_features_are_those_of_a_new_look(workspace, tmp_path, monkeypatc
     kgvqa("ingest", "dataset", "cats", "--from", tmp_path)
     stored = storage.load_dataset(workspace, "cats").pictures["a.png"]
     monkeypatch.setenv("KGVQA_CACHE", str(tmp_path / "empty"))
-    [live] = extraction.extract([CAT_PHOTO])
+    [live] = Extractor.chosen().extract([CAT_PHOTO])
     assert [o.label for o in live.detections.objects] == [
         o.label for o in stored.detections.objects
     ]
@@ -261,9 +266,9 @@ def test_stored_features_are_those_of_a_new_look(workspace, tmp_path, monkeypatc
 def test_the_picture_cache_is_bounded_but_holds_a_whole_job(tmp_path, monkeypatch):
     monkeypatch.setenv("KGVQA_CACHE", str(tmp_path))
     monkeypatch.setattr(extraction, "MAX_CACHED_PHOTOS", 2)
-    looked, extracted = [], extraction._extracted
-    monkeypatch.setattr(extraction, "_extracted", lambda x, n: looked.extend(x) or extracted(x, n))
+    looked, extracted = [], Extractor._extracted
+    monkeypatch.setattr(Extractor, "_extracted", lambda *x: looked.extend(x[1]) or extracted(*x))
     photos = [CAT_PHOTO.read_bytes() + bytes(n) for n in range(4)]
     for some in (photos[:3], photos[:3], photos[3:], photos[2:], photos[:1]):
-        extraction.extract(some)
+        Extractor.chosen().extract(some)
     assert looked == [*photos, photos[0]]

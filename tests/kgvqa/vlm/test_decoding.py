@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from kg.errors import UnavailableError
 from kgvqa.pretrained import model_files, model_names
+from kgvqa.pretrained.pytorch.smolvlm import TorchSmolVlm
 from kgvqa.vlm.chat import ChatModel
 from kgvqa.vlm.decoding import AnswerDecoder, AnswerTree
 from kgvqa.vlm.interface import NEGLIGIBLE, Prompt
@@ -40,7 +41,7 @@ def test_the_tree_agrees_with_brute_force(seed):
 
     def next_logits(prefixes):
         read.extend(prefixes)
-        return torch.stack([toy_logits(seed, each) for each in prefixes])
+        return torch.stack([toy_logits(seed, each) for each in prefixes]).numpy()
 
     def tokens_of(text):
         return tuple(map(LETTERS.index, text))
@@ -112,7 +113,9 @@ def test_a_photo_is_encoded_once_and_a_kept_answer_loads_nothing(tiny_blip, monk
 
 def test_a_model_that_cannot_answer_is_named_with_the_remedy():
     with pytest.raises(UnavailableError, match=r"MiniLM.* could not be loaded.* set KGVQA_VLM"):
-        LocalModel(model_names.text_model()).propose(Prompt(CAT_PHOTO, "What is this?"))
+        LocalModel(model_names.shown(model_names.text_model())).propose(
+            Prompt(CAT_PHOTO, "What is this?")
+        )
 
 
 @torch.inference_mode()
@@ -126,7 +129,7 @@ def test_smolvlm_answers_and_scores_as_transformers_does(with_vlm):
     )
     inputs = processor(text=chat, images=[prompt.image()], return_tensors="pt")
     written = model.generate(**inputs, max_new_tokens=8, do_sample=False)[0]
-    network = SmolVlm(processor, model)
+    network = SmolVlm(TorchSmolVlm(processor, model))
     encoded = network.encode(prompt.image())
 
     tree = AnswerTree(network.decoder(encoded, prompt))

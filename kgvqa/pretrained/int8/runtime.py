@@ -1,0 +1,69 @@
+"""Running a network, which is written to the cache at its first use."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kg.files import is_read_only
+from kgvqa.pretrained.int8.weights import PublishedWeights
+from kgvqa.workspace import caches
+from kgvqa.workspace.layout import user_cache
+from retrieval.cache import digest
+
+if TYPE_CHECKING:
+    from kgvqa.pretrained.int8.graph import OnnxGraph, OnnxValue
+
+type Architecture = Callable[[OnnxGraph], Mapping[str, OnnxValue]]
+
+VERSION = 1
+"""Part of the cache key. Raise it with any change to a graph. If outputs change, so must
+`model_names.INT8`, by which caches, examples and runs know these vectors."""
+
+_FILE = "network.onnx"
+
+
+class OnnxNetwork:
+    """`folder` is a snapshot from the hub, and so is named for its revision."""
+
+    def __init__(self, folder: Path, architecture: Architecture) -> None:
+        # Left alone, ONNX Runtime reports its use to Microsoft.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        def write(target: Path) -> None:
+            from kgvqa.pretrained.int8.graph import OnnxGraph
+
+            graph = OnnxGraph(self.weights)
+            graph.save(target / _FILE, architecture(graph))
+
+        self.weights = PublishedWeights(folder)
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # faults are raised all the same
+        options.intra_op_num_threads = _threads()
+        # Each network has its own threads, which must not spin while another's work.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        key = digest(VERSION, folder.name, architecture.__name__)
+        entry = caches.entry(user_cache(), "networks", key)
+        with ExitStack() as stack:
+            if not is_read_only(entry):
+                caches.made_once(entry, write)
+            elif not caches.is_whole(entry):
+                temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+                write(entry := Path(stack.enter_context(temporary)))
+            self._session = onnxruntime.InferenceSession(
+                entry / _FILE, options, providers=["CPUExecutionProvider"]
+            )
+
+    def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
+        return list(self._session.run(None, inputs))
+
+
+def _threads() -> int:
+    """As many as PyTorch and NumPy are told to use."""
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    return int(setting) if setting.isdecimal() else os.process_cpu_count() or 1
