@@ -18,7 +18,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from benchmarks.catalogue_data import Scores
 from benchmarks.photo_questions import contains_an_answer, open_questions, score, with_photos
-from kgvqa import Engine, Workspace
+from kgvqa import Engine, Workspace, ingest_examples
 from kgvqa.datasets.tasks import TASKS
 from kgvqa.evaluation.pipeline_scores import MODEL_ALONE, answered
 from kgvqa.graph.facts import ingest_facts
@@ -108,11 +108,13 @@ def tables(data):
                 print(f"facilities, {'with' if has_labels else 'no'} labels:", Scores.of(results))
 
 
-def plain_model():
+def plain_model(dtype=None):
     """The default model as transformers runs it, with no image splitting."""
     folder, device = model_files.folder_of(model_names.vlm()), best_device()
     processor = AutoProcessor.from_pretrained(folder, do_image_splitting=False)
-    model = AutoModelForImageTextToText.from_pretrained(folder, dtype=best_dtype(device)).to(device)
+    model = AutoModelForImageTextToText.from_pretrained(
+        folder, dtype=dtype or best_dtype(device)
+    ).to(device)
 
     @torch.inference_mode()
     def ask(question, path):
@@ -134,21 +136,25 @@ def seconds(call, *arguments, **named):
 
 def speed(data):
     asked, ask_plainly, rows = with_photos(data, "okvqa", "val")[: 1 + TIMED], plain_model(), []
-    with Engine() as engine:
-        for question, file in asked:
+    products = sorted((data / "grocery" / "test").glob("*/*.jpg"))[::36]
+    with tempfile.TemporaryDirectory() as home, Engine() as engine:
+        ingest_facts(grocery := Workspace(Path(home)), data / "grocery" / "facts.csv")
+        ingest_examples(data / "grocery" / "iconic", workspace=grocery)
+        shop = Engine(grocery)
+        for (question, file), product in zip(asked, products, strict=False):
             # Bytes after a JPEG's end change no pixel, but make it new to the caches.
-            photo = file.read_bytes() + os.urandom(8)
+            photo, own = (each.read_bytes() + os.urandom(8) for each in (file, product))
             rows.append(
                 (
                     seconds(ask_plainly, question.text, file),
                     seconds(engine.ask, question.text, image=photo),
                     seconds(engine.ask, "Where might this have been taken?", image=photo),
+                    seconds(shop.ask, "Where does this come from?", image=own),
                 )
             )
     medians = map(median, zip(*rows[1:], strict=True))
-    print(
-        "model alone {:.2f} s, a new photo {:.2f} s, a further question {:.2f} s".format(*medians)
-    )
+    names = "the model alone", "a new photo", "a further question", "a fact about a known product"
+    print(", ".join(f"{name} {each:.2f} s" for name, each in zip(names, medians, strict=True)))
 
 
 if __name__ == "__main__":

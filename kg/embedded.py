@@ -197,7 +197,8 @@ class EmbeddedStore:
             generation, info = current
             if info.source != ALONE or (generation / EDGES).exists():
                 base = _base_in(generation, info.source)
-        self._write(lambda folder: base and write_base(folder, base, progress), facts, progress)
+        put_base = partial(write_base, base=base, progress=progress) if base else lambda _: None
+        self._write(put_base, facts, progress)
 
     def _write(
         self, put_base: Callable[[Path], object], facts: pl.DataFrame, progress: Progress

@@ -19,6 +19,7 @@ from retrieval.relevance import Relevance, RelevanceModel
 from retrieval.weights import fact_priors, link_priors
 
 MAX_CACHED_EDGES = 750_000
+"""Or, since hubs grow with the graph, a quarter of the ends of its edges if that is more."""
 
 
 @dataclass(slots=True)
@@ -86,7 +87,7 @@ class Neighbourhoods:
             self._compose(plain)
         for concept in found:
             self._recent.move_to_end(concept)
-        while self._cached_edges > MAX_CACHED_EDGES:
+        while self._cached_edges > max(MAX_CACHED_EDGES, self._graph.info.edges // 2):
             self._cached_edges -= len(self._recent.popitem(last=False)[1])
         return found
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -13,9 +14,11 @@ from retrieval.cache import Cache, chunks, digest
 Floats = NDArray[np.float32]
 
 MAX_TOKENS = 128
+MAX_RECENT = 2**18
+"""Vectors kept in memory: 250 MB of the small model's."""
 
 _PIECES_PER_ENTRY = 1024
-_MAX_RECENT, _MANY = 2**16, 1024
+_MANY = 1024
 
 
 class Encoder(Protocol):
@@ -46,43 +49,44 @@ class TextEncoder:
         cache_texts: bool = True,
     ) -> None:
         self.caches_texts = cache_texts
-        self._known: dict[str, NDArray[np.float16]] = {}
-        self._recent: dict[str, NDArray[np.float16]] = {}
+        self._known: dict[str, bytes] = {}
+        self._recent: dict[str, bytes] = {}
         self.identity = identity
         self._load = load
         self._cache = cache
 
     def encode(self, texts: Sequence[str], description: str = "Encoding text") -> Floats:
         """One unit vector for each of `texts` (not empty)."""
-        if len(texts) > _MAX_RECENT or (self.caches_texts and len(texts) > _MANY):
-            return self._encode(texts, description).astype(np.float32)
+        if len(texts) > MAX_RECENT or (self.caches_texts and len(texts) > _MANY):
+            return _stacked(self._encode(texts, description))
         # Questions share most of their labels, concepts and facts.
-        if len(self._recent) > len(self._known) + _MAX_RECENT:
-            self._recent = dict(self._known)
+        if len(self._recent) > len(self._known) + MAX_RECENT:
+            # Not the oldest half, which a long list that is asked again would need first.
+            self._recent = dict(islice(self._recent.items(), 0, None, 2)) | self._known
         recent = self._recent
         if missing := [text for text in dict.fromkeys(texts) if text not in recent]:
             recent.update(zip(missing, self._encode(missing, description), strict=True))
-        return np.array([recent[text] for text in texts], np.float32)
+        return _stacked([recent[text] for text in texts])
 
     def learn(self, texts: Sequence[str], vectors_TE: Floats) -> None:
         """Keep vectors that this model has given before."""
-        self._known.update(zip(texts, vectors_TE.astype(np.float16), strict=True))
+        self._known.update(zip(texts, map(bytes, vectors_TE.astype(np.float16)), strict=True))
         self._recent.update(self._known)
 
-    def _encode(self, texts: Sequence[str], description: str) -> NDArray[np.float16]:
-        def compute(texts: Sequence[str]) -> NDArray[np.float16]:
-            return self._embed([each.ids for each in self._tokenizer.encode_batch_fast(texts)])
+    def _encode(self, texts: Sequence[str], description: str) -> list[bytes]:
+        def compute(texts: Sequence[str]) -> list[bytes]:
+            tokens = [each.ids for each in self._tokenizer.encode_batch_fast(texts)]
+            return list(map(bytes, self._embed(tokens)))
 
         if not self.caches_texts:
             return compute(texts)
-        rows = self._cache.fill(
+        return self._cache.fill(
             texts,
             lambda text: digest(self.identity, text),
-            lambda missing: (row.tobytes() for row in compute(missing)),
+            compute,
             chunk=4096,
             description=description,
         )
-        return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1)
 
     def pieces(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
@@ -133,3 +137,7 @@ class TextEncoder:
         vectors_TE = self._network(texts)
         lengths_T1 = np.linalg.norm(vectors_TE, axis=1, keepdims=True).clip(1e-12)
         return np.asarray(vectors_TE / lengths_T1, np.float16)
+
+
+def _stacked(rows: Sequence[bytes]) -> Floats:
+    return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1).astype(np.float32)
