@@ -22,10 +22,11 @@ from kgvqa.datasets.visual_sources import (
     from_graphs,
     from_pixels,
 )
+from kgvqa.pretrained import model_names
 from kgvqa.vision import extraction
 from kgvqa.workspace.downloads import downloading
 from kgvqa.workspace.layout import Workspace
-from kgvqa.workspace.listings import unused_features
+from kgvqa.workspace.listings import datasets, unused_features
 from supervqa.data.feature_store import writing_store
 
 
@@ -75,7 +76,7 @@ def ingest_dataset(
                     with downloading(workspace, task.name, _dataset_by_hand(task)) as downloads:
                         folders = task.reader.download_images(downloads, wanted.names)
                 photos = _photos(task, folders, wanted)
-                pictures, faults = from_pixels(photos, wanted, writer)
+                pictures, faults = from_pixels(photos, _extractor(workspace, task), wanted, writer)
                 digests = digests or extraction.digests(photos)
         left_out: list[Question] = []
         for split in wanted.absent(pictures):
@@ -95,6 +96,16 @@ def ingest_dataset(
         "failures": faults,
         **notes,
     }
+
+
+def _extractor(workspace: Workspace, task: Task) -> extraction.Extractor:
+    """In the precision of the workspace's other photos, so that their runs can read these."""
+    seen = {
+        x["name"]: x["extractor"] for x in datasets(workspace) if x["visual_source"] == "pixels"
+    }
+    earlier = seen.get(task.name) or next(reversed(seen.values()), None)
+    embedder = model_names.continuing(model_names.tagger(), earlier)
+    return extraction.Extractor(model_names.detector(), embedder)
 
 
 def _wanted(task: Task, questions: Sequence[Question], available_only: bool) -> Wanted:

@@ -76,10 +76,10 @@ def from_features(
 
 
 def from_pixels(
-    files: Mapping[str, Path], wanted: Wanted, writer: StoreWriter
+    files: Mapping[str, Path], extractor: Extractor, wanted: Wanted, writer: StoreWriter
 ) -> tuple[Pictures, list[str]]:
     """The pictures, and a message for each file that cannot be read."""
-    extractor, entries, faults = Extractor.chosen(), {}, []
+    entries, faults = {}, []
     parts = list(chunks(sorted(files), _PHOTOS_AT_ONCE))
     for number, names in enumerate(parts, 1):
         if len(parts) > 1:

@@ -32,12 +32,22 @@ class InputSpec:
     """For each of those fields that names a file or a folder, the identity of its content."""
 
     @classmethod
-    def chosen(cls, dataset: Dataset, config: ModelConfig, glove: Path | None = None) -> Self:
-        small, pictures = model_names.pinned(model_names.text_model()), dataset.pictures
+    def chosen(
+        cls,
+        dataset: Dataset,
+        config: ModelConfig,
+        glove: Path | None = None,
+        earlier: str | None = None,
+    ) -> Self:
+        """`earlier` is the `text_model` of a run that this one should be comparable with."""
+        small, large = (
+            model_names.pinned(model_names.continuing(each, earlier))
+            for each in (model_names.text_model(), model_names.large_text_model())
+        )
+        pictures = dataset.pictures
         extractor = pictures.extractor if config.READS_VISUAL_FEATURES else None
         is_detailed = extractor or pictures.source == "pixels" or _has_detail(pictures.values())
-        is_large = config.text_model == "large"
-        reading = model_names.pinned(model_names.large_text_model()) if is_large else small
+        reading = large if config.text_model == "large" else small
         if glove and not glove.is_file():
             raise KgvqaError(f"There is no GloVe file {glove}. Check the path.")
         words = str(glove.resolve()) if glove else None

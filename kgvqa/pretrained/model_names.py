@@ -105,11 +105,22 @@ def in_float(name: str) -> str:
     return name.removesuffix(INT8) if is_int8(name) else name
 
 
-def _prefers_int8() -> bool:
+def continuing(name: str, earlier: str | None) -> str:
+    """In the precision of what was made earlier, unless KGVQA_PRECISION says another."""
+    if earlier is None or _precision() != "auto":
+        return name
+    return in_int8(name) if INT8 in earlier else in_float(name)
+
+
+def _precision() -> str:
     precision = os.environ.get("KGVQA_PRECISION", "").strip().lower() or "auto"
     if precision not in ("auto", "int8", "float"):
         raise KgvqaError(f"KGVQA_PRECISION must be auto, int8 or float, not {precision!r}.")
-    if precision != "auto":
+    return precision
+
+
+def _prefers_int8() -> bool:
+    if (precision := _precision()) != "auto":
         return precision == "int8"
     device = os.environ.get("KGVQA_DEVICE", "").strip().lower() or "auto"
     # Only PyTorch can tell whether a GPU will serve, but it takes seconds to import.

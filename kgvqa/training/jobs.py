@@ -20,7 +20,7 @@ from kgvqa.inputs.spec import InputSpec
 from kgvqa.training.plans import Parent, Plan, config_of, parent_of
 from kgvqa.training.training_sets import SetBuilder
 from kgvqa.workspace.layout import Workspace
-from kgvqa.workspace.runs import trained_splits
+from kgvqa.workspace.runs import latest_text_model, trained_splits
 from retrieval.cache import digest
 from supervqa.config import Config, SuperConfig
 from supervqa.data.artifacts import TRAINING_PICTURES
@@ -168,7 +168,11 @@ def jobs_of(workspace: Workspace, plan: Plan) -> list[Job]:
                 raise KgvqaError("Every training question is held out as unseen. Hold out less.")
     for part in parts:
         _require_unseen(dataset, part["questions"], part["scored"], part["parent"])
-    spec = InputSpec.of(first) if first else InputSpec.chosen(dataset, config.model, plan.glove)
+    if first:
+        spec = InputSpec.of(first)
+    else:
+        earlier = latest_text_model(workspace, dataset.version)
+        spec = InputSpec.chosen(dataset, config.model, plan.glove, earlier)
     tensors = DatasetTensors(
         workspace, dataset, spec, config.model, first.artifacts if first else {}
     )

@@ -1,5 +1,7 @@
 """Finding a user's run."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,3 +24,16 @@ def trained_splits(origin: dict[str, Any], dataset: str) -> list[str]:
     """Those of `dataset` that a run has been trained on, before it was fine-tuned or since."""
     stages = (each for each in origin["trained_on"] if each["dataset"] == dataset)
     return sorted({split for each in stages for split in each["splits"]})
+
+
+def latest_text_model(workspace: Workspace, dataset_version: str) -> str | None:
+    """That of the workspace's newest run on a data set."""
+    files = *workspace.runs.glob("*/run.json"), *workspace.runs.glob("*/fold0/run.json")
+    for file in sorted(files, key=lambda each: each.stat().st_mtime, reverse=True):
+        with suppress(
+            OSError, ValueError, KeyError, TypeError
+        ):  # a damaged run is reported if used
+            origin = json.loads(file.read_bytes())["origin"]
+            if origin["dataset_version"] == dataset_version:
+                return str(origin["inputs"]["text_model"])
+    return None

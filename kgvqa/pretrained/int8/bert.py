@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from kgvqa.pretrained.int8.graph import OnnxGraph, OnnxValue
 
 _HEADS = 12
-_TOKENS_PER_BATCH = 512  # a larger batch falls out of the processor's cache
+_TOKENS_PER_BATCH = 256  # a larger batch falls out of the processor's cache
 _WORDS, _POSITIONS = (f"embeddings.{x}_embeddings.weight" for x in ("word", "position"))
 _RELATIVE_BIAS = "encoder.relative_attention_bias.weight"
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ from kgvqa.vision.extraction import Extractor
 from kgvqa.vision.shipped_words import shipped_words
 from kgvqa.vlm.interface import Prompt
 from kgvqa.vlm.local import LocalModel
-from tests.support import CAT_PHOTO, CUP_PHOTO, kgvqa, slow, write_dump
+from tests.support import CAT_PHOTO, CUP_PHOTO, TINY, ingest, kgvqa, slow, write_dump, write_okvqa
 
 TEXTS = ["cup", "What does Zoë's PN-47/B cost?", "猫 [SEP]", "a long road that goes on, " * 40]
 
@@ -168,3 +169,17 @@ def test_a_question_needs_no_pytorch_and_reports_to_nobody(workspace, tmp_path):
     assert json.loads(done.stdout)["answer"] == "cup"
     assert "onnxruntime" in done.stderr and "torch.nn" not in done.stderr
     assert not list(home.rglob("*onnxruntime*"))  # where its telemetry keeps an id
+
+
+def test_a_new_run_has_the_precision_of_the_last_unless_told_otherwise(
+    workspace, tmp_path, monkeypatch
+):
+    def text_model(precision, seed):
+        monkeypatch.setenv("KGVQA_PRECISION", precision)
+        options = *TINY, "--no-knowledge", "--set", "epochs=1", "--seed", seed
+        run = Path(kgvqa("train", "--dataset", "okvqa", *options)["run"])
+        return json.loads((run / "run.json").read_text())["origin"]["inputs"]["text_model"]
+
+    ingest("okvqa", write_okvqa(tmp_path / "okvqa"))
+    names = [text_model(each, str(n)) for n, each in enumerate(("float", "auto", "int8", "auto"))]
+    assert list(map(model_names.is_int8, names)) == [False, False, True, True]
