@@ -77,9 +77,7 @@ class RegionFeaturizer(Featurizer[SuperConfig]):
     def completed(self, examples: Examples, vocabulary: Vocabulary) -> Examples:
         if examples.picture_vectors_RV is None:
             return examples
-        return _with_similarity(
-            examples, vocabulary, self.builder.tagger(), bool(self.spec.extractor)
-        )
+        return _with_similarity(examples, vocabulary, self.builder.tagger())
 
     def examples(self, contexts: Sequence[Context], run: Run) -> Examples:
         features_XF = None
@@ -116,13 +114,8 @@ def _with_store(contexts: Sequence[Context], width: int) -> tuple[list[Context],
     return stored, torch.frombuffer(content, dtype=torch.half).view(-1, width)
 
 
-def _with_similarity(
-    examples: Examples, vocabulary: Vocabulary, tagger: Tagger, knows_pixels: bool
-) -> Examples:
-    """Add how similar to its picture each choice is, or each answer and candidate.
-
-    Training on pixels has cached every answer's vector. Without that, they would take minutes.
-    """
+def _with_similarity(examples: Examples, vocabulary: Vocabulary, tagger: Tagger) -> Examples:
+    """Add how similar to its picture each choice is, or each answer and candidate."""
     assert examples.picture_vectors_RV is not None
     picture_vectors_RV, pictures_Q = examples.picture_vectors_RV, examples.picture_Q
 
@@ -139,8 +132,7 @@ def _with_similarity(
         return replace(examples, choice_similarity_QH=similarity(choices_TV, places_QH))
     if examples.candidates_QC is None:
         return examples
-    vectors_of = tagger.vectors if knows_pixels else tagger.ready_vectors
-    answers_AV = vectors_of(tuple(answer.display for answer in vocabulary.answers))
+    answers_AV = tagger.vectors(tuple(answer.display for answer in vocabulary.answers))
     return replace(
         examples,
         answer_vectors_AV=torch.from_numpy(answers_AV).clone(),

@@ -8,7 +8,6 @@ from scipy.special import expit
 
 from ingest.detections import DetectedObject, Picture
 from kgvqa.vision.extraction import Extractor
-from kgvqa.vision.shipped_words import shipped_words
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
@@ -35,7 +34,6 @@ class Tagger:
         self._usual_V = vectors_TV.mean(0)
         self._vectors_TV = SIMILARITY_SCALE * (vectors_TV - self._usual_V)
         self.vectors = lru_cache(maxsize=2)(self._centred)
-        self.ready_vectors = lru_cache(maxsize=1)(self._centred_if_ready)
 
     def tagged(self, picture: Picture) -> Picture:
         """With its surer objects, and its tags as objects that have no box."""
@@ -73,16 +71,6 @@ class Tagger:
         """
         rows = np.array([self._rows.get(text, -1) for text in texts], np.intp)
         vectors_TV: Floats = self._vectors_TV[rows] * (rows >= 0)[:, None]
-        return vectors_TV
-
-    def _centred_if_ready(self, texts: tuple[str, ...]) -> Floats:
-        """Where words are shipped, zero for those that the text embedder would have to read."""
-        shipped = shipped_words(self.extractor.embedder_identity).vectors
-        vectors_TV = np.zeros((len(texts), len(self._usual_V)), np.float32)
-        if ready := [
-            n for n, x in enumerate(texts) if x in shipped or self.knows(x) or not shipped
-        ]:
-            vectors_TV[ready] = self._centred(tuple(texts[n] for n in ready))
         return vectors_TV
 
     def _centred(self, texts: tuple[str, ...]) -> Floats:
