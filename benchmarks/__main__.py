@@ -41,7 +41,7 @@ OKVQA_RUN = [GRAPH, detected("okvqa"), "run=kgvqa train --dataset okvqa"]
 # Each line is a module to run. "NAME=" keeps the run or the folder that it reports.
 BENCHMARKS = {
     "interfaces": ["benchmarks.interfaces {data}"],
-    "speed": ["benchmarks.speed {data} text_models picture_models commands"],
+    "speed": ["benchmarks.speed {data} text_models picture_models commands first_run"],
     "ingest": [FULL_DUMP, "benchmarks.ingest_graph {out}/full.csv.gz --neo4j"],
     "retrieval": [
         FULL_DUMP,

@@ -1,6 +1,6 @@
 """The frozen models beside plain PyTorch, and commands from a cold start. It needs a quiet machine.
 
-PyTorch runs in float32, or in bf16 with --bf16. `commands` makes its own workspaces and caches.
+PyTorch runs in float32, or in bf16 with --bf16. `commands` and `first_run` start from empty caches.
 """
 
 import argparse
@@ -9,6 +9,8 @@ import os
 import shutil
 import tempfile
 import time
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -96,26 +98,33 @@ def picture_models(data, dtype):
     )
 
 
-def commands(data, _):
-    def run(*arguments, **environment):
-        with patch.dict(os.environ, environment):
-            seconds, _, output = timed(*KGVQA, *map(str, arguments), "--json")
-        return seconds, json.loads(output)
+def run(*arguments, **environment):
+    with patch.dict(os.environ, environment):
+        seconds, _, output = timed(*KGVQA, *map(str, arguments), "--json")
+    return seconds, json.loads(output)
 
-    def about_a_photo(name, *options):
-        first, *later = (
-            run("ask", "-q", next(questions), "--image", next(photos), *options)[0]
-            for _ in range(4)
-        )
-        print(f"{name}: {first:.1f} s, and later ones {median(later):.1f} s", flush=True)
 
-    questions = (each["question"] for each in okvqa_requests(data / "okvqa"))
-    photos = iter(sorted((data / "okvqa" / "val2014").iterdir()))
+@contextmanager
+def new_machine(data):
+    """It has the graph and the downloaded models. Yield questions and photos that are new to it."""
     with empty_store("embedded"), tempfile.TemporaryDirectory() as os.environ["KGVQA_CACHE"]:
         ingest(data / "conceptnet" / "assertions-subset.csv.gz")
-        about_a_photo("the first photo on a machine")
+        questions = (each["question"] for each in okvqa_requests(data / "okvqa"))
+        yield questions, iter(sorted((data / "okvqa" / "val2014").iterdir()))
+
+
+def about_photos(name, questions, photos, *options):
+    first, *later = (
+        run("ask", "-q", next(questions), "--image", next(photos), *options)[0] for _ in range(4)
+    )
+    print(f"{name}: {first:.1f} s, and later ones {median(later):.1f} s", flush=True)
+
+
+def commands(data, _):
+    with new_machine(data) as (questions, photos):
+        about_photos("the first photo on a machine", questions, photos)
         shutil.rmtree(Path(os.environ["KGVQA_CACHE"], "words"))
-        about_a_photo("the first photo on a graph")
+        about_photos("the first photo on a graph", questions, photos)
         for name in ("ask", "paths"):
             asked = name, "--labels", "umbrella,person", "-q"
             compare(
@@ -123,19 +132,29 @@ def commands(data, _):
                 lambda _, asked=asked: run(*asked, next(questions)),
                 lambda _, asked=asked: run(*asked, next(questions), KGVQA_PRECISION="float"),
             )
-        seen = "--from", data / "okvqa", "--detections", data / "okvqa" / "detections.jsonl.gz"
-        run("ingest", "dataset", "okvqa", *seen)
-        seconds, report = run("train", "--dataset", "okvqa", "--set", "calibrate=false")
-        print(f"the first train on OK-VQA: {seconds:.0f} s, for {report['accuracy']}", flush=True)
-        about_a_photo("the first photo with a run", "--run", report["run"])
+
+
+def first_run(data, _):
+    for name, precision in product(("fvqa", "okvqa"), ("int8", "float")):
+        with new_machine(data) as (questions, photos):
+            os.environ["KGVQA_PRECISION"] = precision
+            seen = "--from", data / name, "--detections", data / name / "detections.jsonl.gz"
+            run("ingest", "dataset", name, *seen)
+            seconds, report = run("train", "--dataset", name, "--set", "calibrate=false")
+            print(f"{name} in {precision}: {seconds:.0f} s, for {report['accuracy']}", flush=True)
+            if precision == "int8":
+                about_photos("the first photo on a machine", questions, photos)
+                about_photos("the first with the run", questions, photos, "--run", report["run"])
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (text_models, picture_models, commands)}
+    parts = {each.__name__: each for each in (text_models, picture_models, commands, first_run)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of samples")
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--bf16", action="store_true")
     chosen = parser.parse_args()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     for part in chosen.parts:
         parts[part](chosen.data, torch.bfloat16 if chosen.bf16 else torch.float32)
