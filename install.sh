@@ -1,6 +1,6 @@
 #!/bin/sh
 # `uv pip install` at the pinned versions, for the Makefile and the Dockerfile.
-# Unless GPU=yes, it leaves out as much of CUDA as the package indexes allow.
+# Unless GPU=yes, it takes PyTorch without CUDA, if that build's index can be reached.
 set -eu
 
 install() {
@@ -11,5 +11,5 @@ if [ "${GPU:-no}" = yes ]; then
   install "$@"
 elif ! install --torch-backend cpu "$@"; then
   echo "Trying PyPI's PyTorch, which is larger, in place of the build for CPUs." >&2
-  echo triton | install --excludes - "$@"
+  install "$@"
 fi

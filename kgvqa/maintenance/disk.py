@@ -23,9 +23,7 @@ def usage(workspace: Workspace) -> dict[str, int]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     home, seen = workspace.home, set[int]()
-    names = model_names.text_model, model_names.large_text_model
-    models = {n().partition("@")[0] for n in (*names, model_names.detector, model_names.tagger)}
-    models |= model_names.PINS.keys()
+    models = {name.partition("@")[0] for name in model_names.all_named()}
     places = {
         "graph": [home / "graph"],
         "catalogue": [workspace.catalogue_file],

@@ -72,6 +72,12 @@ def vlm() -> str:
     return _fastest_of(_chosen("KGVQA_VLM", _VLM), _VLM)
 
 
+def all_named() -> set[str]:
+    """The defaults, and any that take their places. It does not look for a GPU."""
+    kinds = "TEXT_MODEL", "LARGE_TEXT_MODEL", "DETECTOR", "TAGGER", "VLM"
+    return {*PINS, *(_chosen(f"KGVQA_{kind}", _TEXT) for kind in kinds)}
+
+
 def _chosen(variable: str, default: str) -> str:
     name = os.environ.get(variable) or default
     return str(Path(name).resolve()) if Path(name).is_dir() else name

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kg.errors import UnavailableError
 from kg.files import is_read_only
 from kgvqa.pretrained.int8.weights import PublishedWeights
 from kgvqa.workspace import caches
@@ -39,7 +40,13 @@ class OnnxNetwork:
             from kgvqa.pretrained.int8.graph import OnnxGraph
 
             graph = OnnxGraph(self.weights)
-            graph.save(target / _FILE, architecture(graph))
+            try:
+                graph.save(target / _FILE, architecture(graph))
+            except OSError as error:
+                raise UnavailableError(
+                    f"A converted model could not be written to {target.parent} ({error}). "
+                    "Check that the disk has room, or set KGVQA_CACHE to a folder on another."
+                ) from error
 
         self.weights = PublishedWeights(folder)
         options = onnxruntime.SessionOptions()
