@@ -18,8 +18,10 @@ def samples_of(dataset: Dataset, questions: Iterable[Question]) -> list[Sample]:
 
 def require_same_extractor(dataset: Dataset) -> None:
     """Tags and scene graphs compare its stored features with the vectors of today's tagger."""
+    if dataset.pictures.source != "pixels":
+        return
     now = Extractor.chosen(dataset.pictures.extractor).identity
-    if dataset.pictures.source == "pixels" and dataset.pictures.extractor != now:
+    if dataset.pictures.extractor != now:
         raise KgvqaError(
             f"{dataset.name} was seen through {dataset.pictures.extractor}, not {now}. "
             "Set KGVQA_DETECTOR and KGVQA_TAGGER as they were, or ingest it again."

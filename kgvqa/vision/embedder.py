@@ -14,7 +14,7 @@ from ingest.detections import Detections
 from kgvqa.pretrained import model_names
 from kgvqa.pretrained.int8.siglip import PictureTower, TextTower
 from kgvqa.pretrained.loading import loading_from
-from retrieval.encoders.text import Floats
+from retrieval.encoders.text import Floats, unit_rows
 
 
 class Embedded(NamedTuple):
@@ -74,11 +74,6 @@ class TextEmbedder:
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float16]:
         return unit_rows(self._network([text.lower() for text in texts]))
-
-
-def unit_rows(vectors: np.ndarray) -> NDArray[np.float16]:
-    vectors = vectors.astype(np.float32)
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), np.float16)
 
 
 def _patches_inside(seen: Detections, side: int) -> NDArray[np.bool_]:

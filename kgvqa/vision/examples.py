@@ -82,9 +82,8 @@ def _encode(
     faults = []
     if not new:
         return []
-    extractor.word_vectors(
-        [photo.thing for photo, _ in new]
-    )  # in one go, since the model is not kept
+    # In one go, since the model is not kept.
+    extractor.word_vectors([photo.thing for photo, _ in new])
     with progress("Example photos", len(new)) as advance:
         for part in chunks(new, _PHOTOS_PER_CHANGE):
             images, examples = [], []

@@ -10,7 +10,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 from PIL.Image import Image
 
 from ingest.detections import EXTRACTOR_SETTINGS, Detections, Picture
@@ -22,7 +21,7 @@ from kgvqa.vision.embedder import Embedded, ImageEmbedder, TextEmbedder
 from kgvqa.vision.shipped_words import shipped_words
 from kgvqa.workspace import caches
 from retrieval.cache import digest
-from retrieval.encoders.text import Floats
+from retrieval.encoders.text import Floats, vectors_of
 
 MAX_CACHED_PHOTOS = 20_000
 RECENT_PHOTOS = 64
@@ -128,8 +127,7 @@ class Extractor:
             )
             known.update(zip(others, rows, strict=True))
             _text_embedder.cache_clear()  # it is large, and seldom needed again
-        vectors = np.frombuffer(b"".join(map(known.__getitem__, things)), np.float16)
-        return vectors.reshape(len(things), -1).astype(np.float32)
+        return vectors_of([known[thing] for thing in things])
 
     def detector_classes(self) -> list[str]:
         [listed] = caches.shared("words", model_names.identity(self.detector)).fill(

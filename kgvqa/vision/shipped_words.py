@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from kgvqa.vision.embedder import unit_rows
-from retrieval.encoders.text import Floats
+from retrieval.encoders.text import Floats, unit_rows
 
 FILE = Path(__file__).with_suffix(".safetensors")
 

@@ -30,9 +30,8 @@ def latest_text_model(workspace: Workspace, dataset_version: str) -> str | None:
     """That of the workspace's newest run on a data set."""
     files = *workspace.runs.glob("*/run.json"), *workspace.runs.glob("*/fold0/run.json")
     for file in sorted(files, key=lambda each: each.stat().st_mtime, reverse=True):
-        with suppress(
-            OSError, ValueError, KeyError, TypeError
-        ):  # a damaged run is reported if used
+        # A damaged run is reported when it is used.
+        with suppress(OSError, ValueError, KeyError, TypeError):
             origin = json.loads(file.read_bytes())["origin"]
             if origin["dataset_version"] == dataset_version:
                 return str(origin["inputs"]["text_model"])

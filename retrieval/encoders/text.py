@@ -58,7 +58,7 @@ class TextEncoder:
     def encode(self, texts: Sequence[str], description: str = "Encoding text") -> Floats:
         """One unit vector for each of `texts` (not empty)."""
         if len(texts) > MAX_RECENT or (self.caches_texts and len(texts) > _MANY):
-            return _stacked(self._encode(texts, description))
+            return vectors_of(self._encode(texts, description))
         # Questions share most of their labels, concepts and facts.
         if len(self._recent) > len(self._known) + MAX_RECENT:
             # Not the oldest half, which a long list that is asked again would need first.
@@ -66,7 +66,7 @@ class TextEncoder:
         recent = self._recent
         if missing := [text for text in dict.fromkeys(texts) if text not in recent]:
             recent.update(zip(missing, self._encode(missing, description), strict=True))
-        return _stacked([recent[text] for text in texts])
+        return vectors_of([recent[text] for text in texts])
 
     def learn(self, texts: Sequence[str], vectors_TE: Floats) -> None:
         """Keep vectors that this model has given before."""
@@ -134,10 +134,15 @@ class TextEncoder:
         return tokenizer
 
     def _embed(self, texts: list[list[int]]) -> NDArray[np.float16]:
-        vectors_TE = self._network(texts)
-        lengths_T1 = np.linalg.norm(vectors_TE, axis=1, keepdims=True).clip(1e-12)
-        return np.asarray(vectors_TE / lengths_T1, np.float16)
+        return unit_rows(self._network(texts))
 
 
-def _stacked(rows: Sequence[bytes]) -> Floats:
+def unit_rows(vectors: np.ndarray) -> NDArray[np.float16]:
+    vectors = vectors.astype(np.float32, copy=False)
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    return np.asarray(vectors / lengths, np.float16)
+
+
+def vectors_of(rows: Sequence[bytes]) -> Floats:
+    """From half-precision rows, as caches keep them."""
     return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1).astype(np.float32)

@@ -46,10 +46,10 @@ class OnnxValue:
 
 
 class OnnxGraph:
-    """Layers are named as in the weights' file. Without `quantises`, all stays in float32."""
+    """Layers are named as in the weights' file."""
 
-    def __init__(self, weights: PublishedWeights, quantises: bool = True) -> None:
-        self.weights, self._quantises = weights, quantises
+    def __init__(self, weights: PublishedWeights) -> None:
+        self.weights = weights
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._constants: dict[str, np.ndarray] = {}
@@ -71,10 +71,7 @@ class OnnxGraph:
 
     def linear(self, x_TK: OnnxValue, name: str, exact: bool = False) -> OnnxValue:
         weight_NK = self.weights[f"{name}.weight"]
-        if exact or not self._quantises:
-            y_TN = x_TK @ weight_NK.T
-        else:
-            y_TN = self._int8_product(x_TK, weight_NK)
+        y_TN = x_TK @ weight_NK.T if exact else self._int8_product(x_TK, weight_NK)
         return y_TN + self.weights[f"{name}.bias"] if f"{name}.bias" in self.weights else y_TN
 
     def layer_norm(self, x: OnnxValue, name: str, epsilon: float) -> OnnxValue:

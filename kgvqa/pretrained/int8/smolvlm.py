@@ -44,9 +44,9 @@ class SmolVlmNetwork:
         patches_ND, start_L21E = self._vision(pixels=pixels)
         words_ND = np.concatenate([self._around[0], patches_ND, self._around[1]])
         count = 1 + len(words_ND)
-        return self._read(start_L21E, words_ND, range(1, count), np.tri(count, dtype=bool)[1:], 1)[
-            1
-        ]
+        sees_NK = np.tri(count, dtype=bool)[1:]
+        _, all_L2KE = self._read(start_L21E, words_ND, range(1, count), sees_NK, 1)
+        return all_L2KE
 
     def reader(self, past_L2KE: Floats) -> Callable[..., Floats]:
         def read(
