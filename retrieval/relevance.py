@@ -8,6 +8,7 @@ that table once.
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from kg.paths import spoken
 from kg.relations import RELATION_NAMES, RELATIONS
+from retrieval.cache import chunks
 from retrieval.encoders.text import Floats, TextEncoder
 from retrieval.intent import relations_asked_for
 from retrieval.weights import WEIGHTS
@@ -24,7 +26,7 @@ from retrieval.weights import WEIGHTS
 # Vectors are rounded to whole numbers of this length, whose products add up exactly in float32.
 # A score is then the same to the last bit, whatever batch it is computed in.
 _LENGTH = 2048
-_QUESTIONS_PER_PRODUCT = 128
+_QUESTIONS_PER_BLOCK, _BLOCKS_AHEAD = 256, 3
 _KEYWORD_SHARE = 0.6
 
 
@@ -54,8 +56,10 @@ class RelevanceModel:
     def __init__(self, text: TextEncoder) -> None:
         self._text = text
         self._threads = ThreadpoolController()
-        pieces = text.piece_vectors()
-        self._pieces = _rounded(pieces - pieces.mean(0))
+        self._pieces = text.piece_vectors()
+        usual = self._pieces.mean(0)
+        for block in np.array_split(self._pieces, 100):  # in place, which takes a third as long
+            block[:] = _rounded(block - usual)
         self._relations = _rounded(text.encode([r.wording for r in RELATIONS.values()]))
 
     def pieces(self, concepts: Sequence[str]) -> list[tuple[int, ...]]:
@@ -70,8 +74,22 @@ class RelevanceModel:
         starts = np.concatenate([[0], counts.cumsum()], dtype=np.int32)
         return csr_array((shares, columns, starts), shape=(len(pieces), len(self._pieces)))
 
-    def relevance(self, questions: Sequence[str], keywords: Sequence[str]) -> Iterator[Relevance]:
-        """`keywords` has each question's telling words, which count for more than the rest."""
+    @contextmanager
+    def relevance(
+        self, questions: Sequence[str], keywords: Sequence[str]
+    ) -> Iterator[Iterator[Relevance]]:
+        """`keywords` has each question's telling words, which count for more than the rest.
+
+        It is worked out on another thread, while the caller searches the graph and ranks paths.
+        """
+        pool = ThreadPoolExecutor(1)
+        try:
+            blocks = (chunks(each, _QUESTIONS_PER_BLOCK) for each in (questions, keywords))
+            yield chain.from_iterable(pool.map(self._block, *blocks, buffersize=_BLOCKS_AHEAD))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _block(self, questions: Sequence[str], keywords: Sequence[str]) -> list[Relevance]:
         sentences = self._text.encode(questions)
         words = _unit(self.composition(keywords) @ self._pieces)
         topics = _rounded(sentences + _KEYWORD_SHARE * words) / _LENGTH**2
@@ -81,20 +99,7 @@ class RelevanceModel:
         for row, question in zip(relations, questions, strict=True):
             for name in relations_asked_for(question):
                 row[RELATION_NAMES.index(name)] += WEIGHTS.relation_asked
-        sections = range(_QUESTIONS_PER_PRODUCT, len(questions), _QUESTIONS_PER_PRODUCT)
-        yield from map(
-            Relevance, self._piece_similarity(np.split(topics, sections)), relations, strict=True
-        )
-
-    def _piece_similarity(self, blocks: Sequence[Floats]) -> Iterator[Floats]:
-        """A row for each topic. Each block is multiplied while the one before it is being used."""
-        ready = self._product(blocks[0])
-        with ThreadPoolExecutor(1) as pool:
-            for block in blocks[1:]:
-                coming = pool.submit(self._product, block)
-                yield from ready
-                ready = coming.result()
-        yield from ready
+        return list(map(Relevance, self._product(topics), relations, strict=True))
 
     def _product(self, topics: Floats) -> Floats:
         # More threads would go on spinning afterwards, and stall the text model's.

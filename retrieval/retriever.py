@@ -146,18 +146,18 @@ class Retriever:
             linked = self.linker.link_labels([query.labels for query in part])
             entities = [q.entities or ImageEntities(x) for q, x in zip(part, linked, strict=True)]
             images = [list(dict.fromkeys(chain(*each))) for each in entities]
-            around = self._neighbourhoods.of(set(chain(*questions)), set(chain(*images)))
             keywords = [
                 " ".join(name for name in names if "_" not in name and name not in FRAMING_WORDS)
                 for names in questions
             ]
-            relevances = self._model.relevance(texts, keywords)
-            for question, image, (trusted, _), relevance in zip(
-                questions, images, entities, relevances, strict=True
-            ):
-                asked, seen = ([around[name] for name in names] for names in (question, image))
-                found = Candidates(asked, seen, trusted, relevance, marks) if image else None
-                yield question, image, found
+            with self._model.relevance(texts, keywords) as relevances:
+                around = self._neighbourhoods.of(set(chain(*questions)), set(chain(*images)))
+                for question, image, (trusted, _), relevance in zip(
+                    questions, images, entities, relevances, strict=True
+                ):
+                    asked, seen = ([around[name] for name in names] for names in (question, image))
+                    found = Candidates(asked, seen, trusted, relevance, marks) if image else None
+                    yield question, image, found
 
     @cached_property
     def linker(self) -> EntityLinker:

@@ -38,7 +38,7 @@ class TextNetwork(Protocol):
 class TextEncoder:
     """`load` is called only when a vector is not in the cache; `identity` names the model there.
 
-    Without `cache_texts`, only the model's own tables are cached.
+    Without `cache_texts`, only the model's own tables are cached. Threads may share one.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ class TextEncoder:
         # Questions share most of their labels, concepts and facts.
         if len(self._recent) > len(self._known) + MAX_RECENT:
             # Not the oldest half, which a long list that is asked again would need first.
-            self._recent = dict(islice(self._recent.items(), 0, None, 2)) | self._known
+            self._recent = dict(islice(self._recent.copy().items(), 0, None, 2)) | self._known
         recent = self._recent
         if missing := [text for text in dict.fromkeys(texts) if text not in recent]:
             recent.update(zip(missing, self._encode(missing, description), strict=True))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tokenizers import Tokenizer
 
-from kgvqa.pretrained.int8.runtime import OnnxNetwork
+from kgvqa.pretrained.int8.runtime import OnnxTextNetwork
 from kgvqa.pretrained.int8.weights import PublishedWeights
 from retrieval.cache import chunks
 from retrieval.encoders.pairs import LAYERS
@@ -31,7 +31,7 @@ class OnnxSentences:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._network = OnnxNetwork(
+        self._network = OnnxTextNetwork(
             folder, mpnet if _RELATIVE_BIAS in PublishedWeights(folder) else minilm
         )
 
@@ -39,43 +39,55 @@ class OnnxSentences:
         return (self._folder / "tokenizer.json").read_text(encoding="utf-8")
 
     def __call__(self, texts: Sequence[Sequence[int]]) -> Floats:
-        vectors: dict[int, Floats] = {}
-        for numbers, words_BLD in _embedded(texts, self._network.weights, _WORDS):
-            [states_BLD] = self._network(words=words_BLD, places=np.arange(words_BLD.shape[1]))
-            vectors.update(zip(numbers, states_BLD.mean(1), strict=True))
+        def inputs(words_BLD: Floats) -> dict[str, np.ndarray]:
+            return {"words": words_BLD, "places": np.arange(words_BLD.shape[1])}
+
+        states = _states(self._network, texts, _WORDS, inputs)
+        vectors = {n: states_LD.mean(0) for n, states_LD in states}
         return np.stack([vectors[n] for n in range(len(texts))])
 
 
 class OnnxPairs:
     def __init__(self, folder: Path) -> None:
-        self._network = OnnxNetwork(folder, deberta)
+        self._network = OnnxTextNetwork(folder, deberta)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
 
     def __call__(self, texts: Sequence[Sequence[int]]) -> list[Floats]:
-        states: dict[int, Floats] = {}
-        for numbers, words_BLD in _embedded(texts, self._network.weights, f"deberta.{_WORDS}"):
+        def inputs(words_BLD: Floats) -> dict[str, np.ndarray]:
             count, length = words_BLD.shape[:2]
             offsets_LL = np.subtract.outer(np.arange(length), np.arange(length)) + length - 1
-            layers = self._network(
-                words=words_BLD,
-                distances=np.arange(1 - length, length) + MAX_TOKENS,
-                offsets=np.tile(offsets_LL, (count, _HEADS, 1, 1)),
-            )
-            states.update(zip(numbers, np.concatenate(layers, -1), strict=True))
+            return {
+                "words": words_BLD,
+                "distances": np.arange(1 - length, length) + MAX_TOKENS,
+                "offsets": np.tile(offsets_LL, (count, _HEADS, 1, 1)),
+            }
+
+        states = dict(_states(self._network, texts, f"deberta.{_WORDS}", inputs))
         return [states[n] for n in range(len(texts))]
 
 
-def _embedded(
-    texts: Sequence[Sequence[int]], weights: PublishedWeights, table: str
-) -> Iterator[tuple[Sequence[int], Floats]]:
-    """A batch has texts of one length, so nothing is padded and no text affects another."""
+def _states(
+    network: OnnxTextNetwork,
+    texts: Sequence[Sequence[int]],
+    table: str,
+    inputs: Callable[[Floats], dict[str, np.ndarray]],
+) -> Iterator[tuple[int, Floats]]:
+    """Each text's number, and its outputs side by side.
+
+    A batch has texts of one length, so nothing is padded and no text affects another.
+    """
+
+    def embedded(numbers: Sequence[int]) -> Floats:
+        rows_TD = network.weights.rows(table, [token for n in numbers for token in texts[n]])
+        return rows_TD.reshape(len(numbers), -1, rows_TD.shape[1])
+
     by_length = defaultdict(list)
     for number, ids in enumerate(texts):
         by_length[len(ids)].append(number)
-    for length, same in by_length.items():
-        for numbers in chunks(same, _TOKENS_PER_BATCH // length):
-            rows_TD = weights.rows(table, [token for n in numbers for token in texts[n]])
-            yield numbers, rows_TD.reshape(len(numbers), length, -1)
+    batches = [x for n, same in by_length.items() for x in chunks(same, _TOKENS_PER_BATCH // n)]
+    results = network.map(inputs(embedded(numbers)) for numbers in batches)
+    for numbers, outputs in zip(batches, results, strict=True):
+        yield from zip(numbers, np.concatenate(outputs, -1), strict=True)
 
 
 def minilm(graph: OnnxGraph) -> dict[str, OnnxValue]:

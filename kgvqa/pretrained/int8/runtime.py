@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,7 +32,7 @@ _FILE = "network.onnx"
 class OnnxNetwork:
     """`folder` is a snapshot from the hub, and so is named for its revision."""
 
-    def __init__(self, folder: Path, architecture: Architecture) -> None:
+    def __init__(self, folder: Path, architecture: Architecture, threads: int = 0) -> None:
         # Left alone, ONNX Runtime reports its use to Microsoft.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
@@ -51,7 +52,7 @@ class OnnxNetwork:
         self.weights = PublishedWeights(folder)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # faults are raised all the same
-        options.intra_op_num_threads = _threads()
+        options.intra_op_num_threads = threads or _threads()
         # Each network has its own threads, which must not spin while another's work.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         key = digest(VERSION, folder.name, architecture.__name__)
@@ -68,6 +69,17 @@ class OnnxNetwork:
 
     def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
         return list(self._session.run(None, inputs))
+
+
+class OnnxTextNetwork(OnnxNetwork):
+    """A batch of texts is too small to be shared among cores, so each core takes its own."""
+
+    def __init__(self, folder: Path, architecture: Architecture) -> None:
+        super().__init__(folder, architecture, threads=1)
+
+    def map(self, batches: Iterable[Mapping[str, np.ndarray]]) -> Iterator[list[np.ndarray]]:
+        with ThreadPoolExecutor(threads := _threads()) as pool:
+            yield from pool.map(lambda inputs: self(**inputs), batches, buffersize=2 * threads)
 
 
 def _threads() -> int:

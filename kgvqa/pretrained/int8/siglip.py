@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image, Resampling
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
-from kgvqa.pretrained.int8.runtime import OnnxNetwork
+from kgvqa.pretrained.int8.runtime import OnnxNetwork, OnnxTextNetwork
 from retrieval.cache import chunks
 from retrieval.encoders.text import Floats
 
@@ -23,6 +23,7 @@ WIDTH, PATCH = 768, 16
 _SIDE, _TEXT_TOKENS = 224, 64
 _LAYERS, _MIDDLE_LAYER, _HEADS, _EPSILON = 12, 9, 12, 1e-6
 _TEXTS_PER_BATCH = 4
+_WORDS = "text_model.embeddings.token_embedding.weight"
 
 
 class PictureTower:
@@ -45,17 +46,20 @@ class PictureTower:
 
 class TextTower:
     def __init__(self, folder: Path) -> None:
-        self._network = OnnxNetwork(folder, siglip_texts)
+        self._network = OnnxTextNetwork(folder, siglip_texts)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.enable_truncation(_TEXT_TOKENS)
         self._tokenizer.enable_padding(pad_id=0, length=_TEXT_TOKENS)
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        vectors, table = [], "text_model.embeddings.token_embedding.weight"
-        for batch in chunks(self._tokenizer.encode_batch_fast(texts), _TEXTS_PER_BATCH):
-            words_TD = self._network.weights.rows(table, [x for each in batch for x in each.ids])
-            vectors += self._network(words=words_TD.reshape(len(batch), _TEXT_TOKENS, -1))
-        return np.concatenate(vectors)
+        def inputs(batch: Sequence[Encoding]) -> dict[str, Floats]:
+            words_TD = self._network.weights.rows(_WORDS, [x for each in batch for x in each.ids])
+            return {"words": words_TD.reshape(len(batch), _TEXT_TOKENS, -1)}
+
+        batches = chunks(self._tokenizer.encode_batch_fast(texts), _TEXTS_PER_BATCH)
+        return np.concatenate(
+            [pooled_BD for [pooled_BD] in self._network.map(map(inputs, batches))]
+        )
 
 
 def siglip_pictures(graph: OnnxGraph) -> dict[str, OnnxValue]:
