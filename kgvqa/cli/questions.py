@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -78,14 +79,16 @@ def _requests(
     return about_each_photo(request, image) if image and image.is_dir() else request
 
 
-def _keep_torch_out_of_spacy() -> None:
-    """spaCy's thinc imports PyTorch if it can, which would be most of a command's time."""
-    if "torch" not in sys.modules:
-        sys.modules["torch"] = None  # type: ignore[assignment]
-        try:
-            import_module("spacy")
-        finally:
-            del sys.modules["torch"]
+def _import_spacy_quickly() -> None:
+    """Without PyTorch and its own command line, which would be most of a command's time."""
+    stand_ins: dict[str, Any] = {"torch": None, "spacy.cli.info": SimpleNamespace(info=None)}
+    left_out = stand_ins.keys() - sys.modules.keys()
+    sys.modules.update({name: stand_ins[name] for name in left_out})
+    try:
+        import_module("spacy")
+    finally:
+        for name in left_out:
+            del sys.modules[name]
 
 
 def _typed_questions() -> Iterator[str]:
@@ -139,7 +142,7 @@ def paths(workspace: Workspace, output: Output, count: int, uncut: bool, **asked
     def find(part: list[Request]) -> Iterator[Retrieved]:
         return engine.all_paths_batch(part) if uncut else engine.paths_batch(part, k=count)
 
-    _keep_torch_out_of_spacy()
+    _import_spacy_quickly()
     with Engine(workspace, cache_texts=True) as engine:
         _show_each(requests, engine, find, output, views.paths)
 
@@ -183,7 +186,7 @@ def ask(
     is_dialogue = question is None and about["batch"] is None and sys.stdin.isatty()
     # Wrong options are reported before anything is loaded or typed.
     requests = requests_for("What is this?" if is_dialogue else question)
-    _keep_torch_out_of_spacy()
+    _import_spacy_quickly()
     with Engine(workspace, run=run, model=model, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
         if not is_dialogue:

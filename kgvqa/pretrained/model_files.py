@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, errors, get_cached_repo_tree, snapshot_download
+import huggingface_hub as hub
+from huggingface_hub import constants
 
 from kgvqa.console import say
 from kgvqa.pretrained import model_names
@@ -22,6 +23,14 @@ def folder_of(name: str) -> Path:
     repository, _, revision = model_names.pinned(model_names.in_float(name)).partition("@")
     pin = model_names.PINS.get(repository)
     files = pin.files if pin and pin.revision == revision else ()
+    # Where the hub's client would find it. That takes a third of a second to import.
+    usual = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots")
+    if files and _is_whole(repository, usual / revision, files):
+        return usual / revision
+    return _fetched(repository, revision, files)
+
+
+def _fetched(repository: str, revision: str, files: Sequence[str]) -> Path:
     options: dict[str, Any] = {
         "allow_patterns": list(files or _OF_ANY_MODEL),
         "ignore_patterns": _FOR_OTHER_RUNTIMES,
@@ -29,32 +38,32 @@ def folder_of(name: str) -> Path:
     cached = None
     try:
         cached = Path(
-            snapshot_download(
+            hub.snapshot_download(
                 repository, revision=revision or None, local_files_only=True, **options
             )
         )
         if _is_whole(repository, cached, files):
             return cached
         revision = cached.name  # runs may have been trained with it
-    except errors.IncompleteSnapshotError as error:
+    except hub.errors.IncompleteSnapshotError as error:
         revision = Path(error.snapshot_path).name
-    except errors.LocalEntryNotFoundError:
+    except hub.errors.LocalEntryNotFoundError:
         pass
     try:
         # Asked first and once, since a download tries for minutes to reach the hub.
-        HfApi().model_info(repository, revision=revision or None, timeout=_ANSWER_SECONDS)
+        hub.HfApi().model_info(repository, revision=revision or None, timeout=_ANSWER_SECONDS)
     except Exception:
         if cached and not files:  # another program's download, which only loading can check
             return cached
         raise
     say(f"Downloading {repository}")
-    return Path(snapshot_download(repository, revision=revision or None, **options))
+    return Path(hub.snapshot_download(repository, revision=revision or None, **options))
 
 
 def _is_whole(repository: str, folder: Path, files: Sequence[str]) -> bool:
     """Without `files`, the hub's client has checked the folder if it has the model's listing."""
     if files:
         return all((folder / file).is_file() for file in files)
-    with suppress(errors.CachedRepoTreeNotFoundError):
-        return bool(get_cached_repo_tree(repository, revision=folder.name))
+    with suppress(hub.errors.CachedRepoTreeNotFoundError):
+        return bool(hub.get_cached_repo_tree(repository, revision=folder.name))
     return False

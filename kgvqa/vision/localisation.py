@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.ndimage import uniform_filter
 
 from ingest.detections import Box
 from kgvqa.vision.boxes import scaled
@@ -24,6 +23,8 @@ _TAKEN = -0.2
 
 def likely_regions(patches_PV: Floats, things_TV: Floats) -> Iterator[Box]:
     """The likeliest first, in shares of the sides. A thing is a direction from the usual patch."""
+    from scipy.ndimage import uniform_filter
+
     side = math.isqrt(len(patches_PV))
     heat_TP = things_TV @ patches_PV.T
     heat_TSS = heat_TP[np.argsort(-heat_TP.max(1))[:_MOST_THINGS]].reshape(-1, side, side)
