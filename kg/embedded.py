@@ -253,15 +253,15 @@ class EmbeddedStore:
         files = [f for table in (EDGES, FACTS) for f in self._folder.glob(f"[!.]*/{table}")]
         if not (files := [file for file in files if _GENERATION.fullmatch(file.parent.name)]):
             return None
-        from kg.own_facts import joined
+        from kg.own_facts import joined_info
 
         generation = max(files, key=os.path.getmtime).parent
         base = _base_in(generation) if (generation / EDGES).exists() else None
-        if not (tables := joined(base, _own_facts_in(generation))):
+        if not (info := joined_info(base, _own_facts_in(generation))):
             return None
         if not is_read_only(self._pointer):
-            self._point_at(generation, tables.info)
-        return generation, tables.info
+            self._point_at(generation, info)
+        return generation, info
 
     def _open_current(self) -> EmbeddedGraph:
         if not self._folder.exists():

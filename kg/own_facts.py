@@ -79,13 +79,10 @@ def layer(
     return GraphTables(concepts, edges, info)
 
 
-def joined(base: GraphTables | None, facts: pl.DataFrame) -> GraphTables | None:
-    """Both layers as one graph, if there is anything in them."""
+def joined_info(base: GraphTables | None, facts: pl.DataFrame) -> GraphInfo | None:
+    """Of both layers together, if there is anything in them."""
+    info = base.info if base else None
     if facts.is_empty():
-        return base
+        return info
     below = base.concepts if base else pl.DataFrame(schema=GraphTables.CONCEPTS)
-    own = layer(facts, base.info if base else None, lambda n: below.filter(pl.col("name").is_in(n)))
-    if base is None:
-        return own
-    concepts = pl.concat([below.join(own.concepts, "id", "anti"), own.concepts]).sort("id")
-    return GraphTables(concepts, pl.concat([base.edges, own.edges], how="diagonal"), own.info)
+    return layer(facts, info, lambda names: below.filter(pl.col("name").is_in(names))).info

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from supervqa.device_setting import device_setting
 from supervqa.errors import SuperVqaError
 
 
@@ -28,10 +29,7 @@ def best_device() -> torch.device:
 
 def usable_gpus(processes: int = 1) -> list[int]:
     """The numbers of those that KGVQA_DEVICE allows: none, or enough for the processes."""
-    setting = os.environ.get("KGVQA_DEVICE", "").strip().lower() or "auto"
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", setting):
-        raise SuperVqaError(f"KGVQA_DEVICE must be auto, cpu, cuda or cuda:N, not {setting!r}.")
-    if setting == "cpu":
+    if (setting := device_setting()) == "cpu":
         return []
     count, number = torch.cuda.device_count() * torch.cuda.is_available(), setting[len("cuda:") :]
     faults = {n: _lack_of_kernels(n) for n in range(count) if n == int(number or n)}
