@@ -60,7 +60,10 @@ def candidates_for(
     sample, kind = context.sample, QuestionKind.of(context.sample)
     assert sample.photo is not None and context.subjects
     facts = [each.text for each in context.retrieved.paths[:_FACTS_IN_PROMPT]]
-    prompt = Prompt(sample.photo, sample.question, sample.box, sample.choices, facts)
+    guesses = *graph[:_FROM_THE_GRAPH], *run[:_FROM_THE_RUN]
+    guessed = [each.answer for each in guesses if each.confidence >= _FAINTEST]
+    scored_next = sample.choices or (_YES_OR_NO if kind.yes_or_no else guessed)
+    prompt = Prompt(sample.photo, sample.question, sample.box, sample.choices, facts, scored_next)
     appearances = context.subjects.seen.items()
     seen = _by_key((Guess(name, each.confidence) for name, each in appearances), max)
     own, absent = own_answers(model, prompt), list[str]()
@@ -71,8 +74,7 @@ def candidates_for(
         total = np.logaddexp.reduce(list(either.values())) if len(own) > 1 else 0
         scores = {text: float(score - total) for text, score in either.items()}
     else:
-        guesses = *graph[:_FROM_THE_GRAPH], *run[:_FROM_THE_RUN]
-        offered = [*own, *(each.answer for each in guesses if each.confidence >= _FAINTEST)]
+        offered = [*own, *guessed]
         if kind.chooses and not builder.retriever:
             offered += list(context.subjects.seen)[:_FROM_THE_GRAPH]
         distinct = {answer_key(each): each for each in reversed(offered)}

@@ -37,8 +37,12 @@ class AnswerTree:
         self._next_V: dict[Tokens, Floats] = {}
         self._read([()])
 
-    def best(self) -> dict[str, float]:
-        """By beam search, best first."""
+    def best(self, candidates: Sequence[str] = ()) -> dict[str, float]:
+        """By beam search, best first.
+
+        `candidates` are read in its first pass, since a pass costs much more than its tokens.
+        """
+        others = self._unclosed(list(filter(self._is_hopeful, map(self._spelt, candidates))))
         closing = set(chain(*self._decoder.endings))
         finished: dict[Tokens, float] = {}
         parents: list[Tokens] = [()]
@@ -54,7 +58,7 @@ class AnswerTree:
             beams = [each for each in _leading(children) if children[each] > bar]
             if not beams:
                 break
-            self._read(parents := self._unclosed(beams))
+            self._read(chain(parents := self._unclosed(beams), others))
             finished |= {each: self._whole(each) for each in beams}
         answers: dict[str, float] = {}
         for each in _leading(finished):
@@ -63,10 +67,16 @@ class AnswerTree:
 
     def log_probabilities(self, answers: Sequence[str]) -> list[float]:
         """None is below `NEGLIGIBLE`, so that a hopeless answer need not be read."""
-        spelt = [tuple(self._decoder.tokens_of(each))[:MAX_ANSWER_TOKENS] for each in answers]
-        hopeful = [each for each in spelt if each and self._path(each[:1]) > NEGLIGIBLE]
+        spelt = list(map(self._spelt, answers))
+        hopeful = list(filter(self._is_hopeful, spelt))
         self._read(self._unclosed(hopeful))
         return [max(self._whole(x), NEGLIGIBLE) if x in hopeful else NEGLIGIBLE for x in spelt]
+
+    def _spelt(self, answer: str) -> Tokens:
+        return tuple(self._decoder.tokens_of(answer))[:MAX_ANSWER_TOKENS]
+
+    def _is_hopeful(self, answer: Tokens) -> bool:
+        return bool(answer) and self._path(answer[:1]) > NEGLIGIBLE
 
     def _unclosed(self, answers: Sequence[Tokens]) -> list[Tokens]:
         return [each + ending[:-1] for each in answers for ending in self._decoder.endings]

@@ -21,6 +21,8 @@ class Prompt(NamedTuple):
     choices: Sequence[str] = ()
     facts: Sequence[str] = ()
     """Best first, for a model that can make use of them."""
+    candidates: Sequence[str] = ()
+    """Answers that will be scored next. A model may read them along with its own."""
 
     @property
     def instruction(self) -> str:

@@ -45,7 +45,7 @@ class LocalModel:
         return model_names.identity(self._source)
 
     def propose(self, prompt: Prompt) -> dict[str, float | None]:
-        [answers] = self._results(prompt, [None], lambda tree, _: [tree.best()])
+        [answers] = self._results(prompt, [None], lambda tree, _: [tree.best(prompt.candidates)])
         return dict(answers)
 
     def score(self, prompt: Prompt, answers: Sequence[str]) -> list[float]:

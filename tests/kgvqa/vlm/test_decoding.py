@@ -61,6 +61,12 @@ def test_the_tree_agrees_with_brute_force(seed):
     assert tree.log_probabilities(list(exact)) == pytest.approx(expected, abs=1e-4)
     assert len(read) == len(set(read))
 
+    told = AnswerTree(decoder)
+    assert told.best(words) == pytest.approx(tree.best())
+    read.clear()
+    assert told.log_probabilities(words) == pytest.approx(expected[:-1], abs=1e-4)
+    assert read == []
+
 
 @pytest.fixture
 def tiny_blip(tmp_path):
