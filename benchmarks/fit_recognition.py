@@ -2,7 +2,8 @@
 
 It uses grocery's examples and web-shop pictures, and never its test photos. Each episode is a
 catalogue of some of the products with a few examples each. It is shown their other examples,
-those of the products left out, and COCO photos.
+those of the products left out, and COCO photos. Other catalogues are of a few COCO photos, and are
+shown only photos of other things. They teach what is plainly unrelated, outside a grocery too.
 """
 
 import json
@@ -31,16 +32,19 @@ from kgvqa.vision.example_index import (
 from kgvqa.vision.extraction import Extractor
 from kgvqa.vision.recognition import example_vectors
 
-EPISODES, QUERIES = 400, 36
+EPISODES, MIXED_EPISODES, QUERIES = 400, 400, 36
 SHOTS = [0], [0], [1], [2], [3], [4], [4], [4], [0, 1, 2, 4]
 """How many examples a thing may have. With none, it has the web shop's picture."""
 FALSE_MATCHES = 0.09
+ODDS_OF_UNRELATED = 20
+"""Only at these is a photo set aside. At even odds, a tenth of shop pictures' matches would be."""
 UNKNOWN_SHARE, UNRELATED = 1 / 3, 4
 PART_NUMBERS = [
     f"{letters}-{number}" for letters in ("TW", "SKU", "M") for number in (20, 417, 9001)
 ]
 
 
+GIVEN_NAMES = ["Rex", "Front desk", "Old faithful", *PART_NUMBERS]
 UNRELATED_THING = "from COCO"
 
 
@@ -85,9 +89,27 @@ def episode(chance, shots, phone, shop, unrelated, names):
     return ExampleIndex(owners, np.stack(rows)), asked
 
 
+def unrelated_cases(chance, subjects, products):
+    """`subjects` has COCO's appearances, each with the names that it may go by."""
+    texts = [*GIVEN_NAMES, *sorted({words[0] for _, words in subjects})]
+    names = dict(zip(texts, Extractor.chosen().word_vectors(texts), strict=True))
+    for _ in range(MIXED_EPISODES):
+        own = chance.sample(subjects, chance.choice([1, 1, 2, 3, 6, 12]))
+        rows = [
+            np.vstack([each, names[chance.choice([words[0], chance.choice(GIVEN_NAMES)])]])
+            for each, words in own
+        ]
+        index = ExampleIndex(list(map(str, range(len(own)))), np.stack(rows))
+        taken = {word for _, words in own for word in words}
+        others = [each for each, words in subjects if taken.isdisjoint(words)]
+        for each in chance.sample(others, 6) + chance.sample(products, 2):
+            yield index.shortlist(each).features_KF
+
+
 def cases_of(data):
     phone, shop = (by_thing(data / "grocery" / part) for part in ("examples", "iconic"))
-    unrelated = [vectors(photo) for photo, _ in labelled(data, "tuning")]
+    subjects = [(vectors(photo), words) for photo, words in labelled(data, "tuning")]
+    unrelated = [each for each, _ in subjects]
     texts, chance, cases = [*phone, *PART_NUMBERS], random.Random(0), []
     names = dict(zip(texts, Extractor.chosen().word_vectors(texts), strict=True))
     for _ in range(EPISODES):
@@ -98,7 +120,8 @@ def cases_of(data):
             listed = index.shortlist(each)
             is_right = [index.things[n] == thing for n in listed.things_K]
             cases.append(Case(listed.features_KF, is_right, thing, is_usual))
-    return cases, np.mean(unrelated, 0)[PATCHES]
+    products = [each for photos in phone.values() for each in photos]
+    return cases, list(unrelated_cases(chance, subjects, products)), np.mean(unrelated, 0)[PATCHES]
 
 
 def logistic(features_BF, targets_B):
@@ -107,7 +130,7 @@ def logistic(features_BF, targets_B):
 
 
 def main(data):
-    cases, background_V = cases_of(data)
+    cases, unrelated, background_V = cases_of(data)
     weights_F = fit([each[:2] for each in cases if any(each.is_right)], penalty=1e-3)
     shares = [softmax(each.features_KF @ weights_F) for each in cases]
     features_BF = np.array(list(map(known_features, (x.features_KF for x in cases), shares)))
@@ -119,10 +142,16 @@ def main(data):
     is_left_out_B = np.array([each.thing is None and each.is_usual for each in cases])
     known_F[0] -= np.quantile((features_BF @ known_F - needed_B)[is_left_out_B], 1 - FALSE_MATCHES)
     plain_B = is_known_B | is_coco_B
+    unrelated_UF = np.array([known_features(x, softmax(x @ weights_F)) for x in unrelated])
+    related_F = logistic(
+        np.vstack([features_BF[plain_B], unrelated_UF]),
+        np.pad(is_known_B[plain_B], (0, len(unrelated))),
+    )
+    related_F[0] += np.log(ODDS_OF_UNRELATED)
     numbers = {
         "thing": weights_F,
         "known": known_F,
-        "related": logistic(features_BF[plain_B], is_known_B[plain_B]),
+        "related": related_F,
         "background": background_V,
     }
     fitted = {name: each.astype(float).round(4).tolist() for name, each in numbers.items()}

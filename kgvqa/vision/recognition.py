@@ -22,7 +22,7 @@ from kgvqa.workspace import caches
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
-VERSION = 5
+VERSION = 6
 """Part of every cache key. Raise it with any change to what is recognised."""
 
 _FAINTEST = 0.005
@@ -57,6 +57,10 @@ class Recognised(NamedTuple):
     def is_own(self) -> float:
         """The chance that it is one of the things."""
         return sum(probability for _, probability in self.names)
+
+    @property
+    def fills_the_photo(self) -> bool:
+        return self.box == WHOLE and self.is_own >= _FILLS_THE_PHOTO
 
 
 _RESULTS = TypeAdapter(
@@ -151,7 +155,7 @@ class Recogniser:
             return [x for x in self._in_regions(photo, [box]) if x.is_own >= _FAINTEST]
         embedded = self._extractor.embedded_photo(photo)
         whole = self._recognised(WHOLE, embedded.appearance_3V)
-        if whole.is_own >= _FILLS_THE_PHOTO and not finds_all:
+        if whole.fills_the_photo and not finds_all:
             return [whole]
         regions = likely_regions(embedded.patches_PV.astype(np.float32), self._directions_TV)
         parts = self._one_thing_each(photo, list(regions), finds_all)

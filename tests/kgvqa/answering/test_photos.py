@@ -9,7 +9,6 @@ import pytest
 import kgvqa as package
 from kgvqa import Engine, engine
 from kgvqa.answering.fusion import FILE
-from kgvqa.demo.tour import PICTURE
 from kgvqa.vlm.interface import NEGLIGIBLE
 from tests.support import (
     CAT_PHOTO,
@@ -180,7 +179,7 @@ def test_examples_and_the_model_need_no_graph(store, tmp_path, monkeypatch):
 
     with Engine() as opened:
         assert opened.ask("What is this?", image=CAT_PHOTO).answer == "Chelsea"
-        assert opened.ask("What is this?", image=PICTURE).source == "picture"
+        assert opened.ask("What is this?", image=CUP_PHOTO).source == "picture"
         assert opened.ask("When was this born?", image=CAT_PHOTO).answer is None
         assert model.asked == []
         assert opened.ask("What colour is it?", image=CAT_PHOTO).answer == "ginger"
