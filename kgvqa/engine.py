@@ -3,12 +3,11 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ingest.detections import Detections, Picture
-from ingest.photos import PhotoError, open_photo
+from ingest.photos import open_photo
 from kg.errors import GraphReplacedError, KgvqaError
 from kg.info import GraphInfo
 from kgvqa.answering.answer import Answer
@@ -18,7 +17,7 @@ from kgvqa.answering.photo_answerer import PhotoAnswerer
 from kgvqa.answering.pipeline import WHOLE, Answerer, Variant, answer
 from kgvqa.answering.screening import EmptyQuestionScreen, PhotoScreen
 from kgvqa.context.builder import ContextBuilder
-from kgvqa.context.focus import focus_of
+from kgvqa.context.focus import focus_of, is_only_about_this
 from kgvqa.context.samples import Sample
 from kgvqa.errors import as_kgvqa_error
 from kgvqa.pretrained import loading, model_names
@@ -207,31 +206,28 @@ class Engine:
 
     def samples(self, requests: Sequence[Request]) -> list[Sample]:
         """For `ask_samples`."""
+        samples = []
         # In small parts, so that a photo is recognised while its patches are still at hand.
-        return [
-            _sample(request, picture, self.images)
-            for few in chunks(requests, extraction.RECENT_PHOTOS)
-            for request, picture in zip(few, self.images.requested(few), strict=True)
-        ]
+        for few in chunks(requests, extraction.RECENT_PHOTOS):
+            filled = list(map(self._filled, few))
+            others = [request for request, x in zip(few, filled, strict=True) if x is None]
+            pictures = iter(self.images.requested(others))
+            for request, picture in zip(few, filled, strict=True):
+                sample = _sample(request, picture or next(pictures), self.images)
+                samples.append(sample._replace(picture_id=(sample.picture_id, picture is None)))
+        return samples
 
     def look(self, image: Image) -> Detections:
         """A photo's size, its objects and your own things with their boxes, and its tags."""
         return self.images.seen([image if isinstance(image, bytes) else Path(image)])[0]
 
     def unreadable(self, requests: Requests) -> dict[int, str]:
-        """Look at the photos of a batch ahead of it, and say by position which cannot be read."""
-        asked = _checked_all(requests, 1)
-        photos = {n: x.image for n, x in enumerate(asked) if x.image is not None and x.is_detected}
-        if photos and self._needs_graph and not self._store.examples.version():
-            self._require_graph()
-        extract = self.images.extractor.extract
-        seen = zip(photos, extract(list(photos.values())) if photos else (), strict=True)
-        labelled = (
-            (n, extraction.opened([x.image])[0])
-            for n, x in enumerate(asked)
-            if x.image is not None and not x.is_detected
-        )
-        return {n: str(each) for n, each in chain(seen, labelled) if isinstance(each, PhotoError)}
+        """Say by position which photos of a batch cannot be read."""
+        photos = {
+            n: x.image for n, x in enumerate(_checked_all(requests, 1)) if x.image is not None
+        }
+        faults = extraction.faults_of(list(dict.fromkeys(photos.values())))
+        return {n: str(faults[photo]) for n, photo in photos.items() if photo in faults}
 
     def warm_up(self) -> None:
         """Load now what would slow the first questions, and again after each ingest."""
@@ -247,6 +243,15 @@ class Engine:
                 self._retriever.graph.close()
             self._retriever = self._tables = None
             self._answerers.clear()
+
+    def _filled(self, request: Request) -> Picture | None:
+        """The detector is left out where one of the user's things is all that is asked about."""
+        if request.image is None or not request.is_detected or request.box or self.run:
+            return None
+        if self.images.recogniser().version is None:
+            return None
+        is_enough = is_only_about_this(request.question, self.images.extractor.detector_classes())
+        return self.images.filled(request.image) if is_enough else None
 
     def _queries(self, requests: Requests, k: int = 10) -> list[Query]:
         require_pictures(asked := _checked_all(requests, k))
@@ -364,7 +369,7 @@ def _sample(request: Request, picture: Picture, images: ImagePipeline) -> Sample
     photo, box, focus = request.image, None, None
     if photo is not None and request.is_detected:
         box = request.box and shares_within(request.box, picture.detections)
-        focus = focus_of(request.question, photo, box, images)
+        focus = focus_of(request.question, photo, picture, box, images)
     elif photo is not None:
         width, height = open_photo(photo).size
         whole = Detections(objects=[], width=width, height=height)

@@ -1,12 +1,12 @@
 """Which thing in a photo a question is about."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from ingest.detections import Box
+from ingest.detections import Box, Picture
 from ingest.photos import Photo, crops_of
 from kgvqa.context.references import (
     POSITIONS,
@@ -52,30 +52,52 @@ class Focus(NamedTuple):
     """Without a subject: the user's thing that "What's the price?" would be about."""
 
 
-def focus_of(question: str, photo: Photo, box: Box | None, images: ImagePipeline) -> Focus:
+def is_only_about_this(question: str, detectable: Collection[str]) -> bool:
+    """It points at one thing, and has no word for which a detector's objects might matter."""
+    syntax = parse(question)
+    options, asked = _options(syntax), identification(" ".join(syntax.words))
+    nouns = {*KINDS, *(word for each in detectable for word in _words(each)[-1:])}
+    return (
+        bool(asked or any(each.points for each in options))
+        and not _finds_all(syntax, options, asked)
+        and nouns.isdisjoint(word for each in options for word in each.words)
+    )
+
+
+def focus_of(
+    question: str, photo: Photo, picture: Picture, box: Box | None, images: ImagePipeline
+) -> Focus:
     """`box` is in shares of the photo's sides, and sets the subject."""
     syntax = parse(question)
-    is_search = searches(syntax)
-    options = [*filter(None, [bare_position(syntax)]), *references(syntax)]
-    asked = identification(" ".join(syntax.words))
-    is_plural = is_about_several(syntax) or bool(asked and asked.wants_all)
-    finds_all = is_search or is_plural or any(each.is_described for each in options)
-    things, tagger = images.things(photo, finds_all and not box), images.tagger()
-    focus = Focus(things, question, identifies=asked)
+    options, asked = _options(syntax), identification(" ".join(syntax.words))
+    things = images.things(photo, picture, _finds_all(syntax, options, asked) and not box)
+    focus, tagger = Focus(things, question, identifies=asked), images.tagger()
     if box:
         subject = images.thing_at(photo, box, things)
         spoken = next((x for x in options if x.is_described or _is_called(subject, x.words)), None)
         return _on(subject, 1, focus._replace(things=[subject, *things]), syntax, spoken)
-    if (is_search and not asked) or not things:
+    if (searches(syntax) and not asked) or not things:
         return focus
     if not asked and (noun := next(filter(tagger.knows, any_such(syntax)), None)):
         general = SeenThing(noun, 1, None, 0, things[0].likeness, noun)
         return focus._replace(subject=general)
-    if is_plural and len(own := _own_things(things)) > 1:
+    if _is_plural(syntax, asked) and len(own := _own_things(things)) > 1:
         return focus._replace(identifies=asked if asked and _fits(own[0], asked) else None)
     if asked and not options:
         options = [Reference(range(0), [], None, [], True)]
     return _resolved(focus, options, syntax, photo, tagger)
+
+
+def _options(syntax: Syntax) -> list[Reference]:
+    return [*filter(None, [bare_position(syntax)]), *references(syntax)]
+
+
+def _is_plural(syntax: Syntax, asked: Identification | None) -> bool:
+    return is_about_several(syntax) or bool(asked and asked.wants_all)
+
+
+def _finds_all(syntax: Syntax, options: Sequence[Reference], asked: Identification | None) -> bool:
+    return searches(syntax) or _is_plural(syntax, asked) or any(x.is_described for x in options)
 
 
 def _resolved(

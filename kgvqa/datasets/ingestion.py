@@ -104,8 +104,8 @@ def _extractor(workspace: Workspace, task: Task) -> extraction.Extractor:
         x["name"]: x["extractor"] for x in datasets(workspace) if x["visual_source"] == "pixels"
     }
     earlier = seen.get(task.name) or next(reversed(seen.values()), None)
-    embedder = model_names.continuing(model_names.tagger(), earlier)
-    return extraction.Extractor(model_names.detector(), embedder)
+    detector = model_names.continuing(model_names.detector(), earlier and earlier.split()[0])
+    return extraction.Extractor(detector, model_names.continuing(model_names.tagger(), earlier))
 
 
 def _wanted(task: Task, questions: Sequence[Question], available_only: bool) -> Wanted:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kg.errors import KgvqaError, UnavailableError
 from kgvqa.workspace import caches
 from retrieval.cache import digest
+from supervqa.device_setting import device_setting
 from supervqa.errors import SuperVqaError
 
 
@@ -61,7 +62,7 @@ def large_text_model() -> str:
 
 
 def detector() -> str:
-    return _chosen("KGVQA_DETECTOR", _DETECTOR)
+    return _fastest_of(_chosen("KGVQA_DETECTOR", _DETECTOR), _DETECTOR)
 
 
 def tagger() -> str:
@@ -113,9 +114,12 @@ def in_float(name: str) -> str:
 
 def continuing(name: str, earlier: str | None) -> str:
     """In the precision of what was made earlier, unless KGVQA_PRECISION says another."""
-    if earlier is None or _precision() != "auto":
-        return name
-    return in_int8(name) if INT8 in earlier else in_float(name)
+    return name if earlier is None or _precision() != "auto" else like(name, earlier)
+
+
+def like(name: str, other: str) -> str:
+    """In the precision of another model, or of an extractor."""
+    return in_int8(name) if INT8 in other else in_float(name)
 
 
 def _precision() -> str:
@@ -128,13 +132,13 @@ def _precision() -> str:
 def _prefers_int8() -> bool:
     if (precision := _precision()) != "auto":
         return precision == "int8"
-    device = os.environ.get("KGVQA_DEVICE", "").strip().lower() or "auto"
-    # Only PyTorch can tell whether a GPU will serve, but it takes seconds to import.
-    if device == "cpu" or (device == "auto" and not shutil.which("nvidia-smi")):
-        return True
-    from supervqa.hardware import usable_gpus
-
     try:
+        # Only PyTorch can tell whether a GPU will serve, but it takes seconds to import.
+        device = device_setting()
+        if device == "cpu" or (device == "auto" and not shutil.which("nvidia-smi")):
+            return True
+        from supervqa.hardware import usable_gpus
+
         return not usable_gpus()
     except SuperVqaError as error:
         raise UnavailableError(str(error)) from error

@@ -22,8 +22,6 @@ class Detector:
     """For each picture: scores, classes, and boxes in shares of its sides."""
 
     def __init__(self, name: str) -> None:
-        # Both networks find the same, so the detector's identity need not say which one ran.
-        name = model_names.fastest(name)
         with loading_from(name, "KGVQA_DETECTOR") as folder:
             if model_names.is_int8(name):
                 self._network = Detr(folder)
@@ -34,7 +32,7 @@ class Detector:
             self._names = _classes_in(folder)
 
     def detect(self, photos: Sequence[Pixels]) -> list[Detections]:
-        found = self._network(list(map(_scaled, photos)))
+        found = self._network(list(map(scaled_for_detection, photos)))
         return [self._named(photo.size, *each) for photo, each in zip(photos, found, strict=True)]
 
     def _named(self, size: tuple[int, int], *found: np.ndarray) -> Detections:
@@ -51,7 +49,7 @@ class Detector:
         return Detections(objects=objects, width=size[0], height=size[1])
 
 
-def _scaled(photo: Pixels) -> Image:
+def scaled_for_detection(photo: Pixels) -> Image:
     strides = LONGEST_SIDE / _STRIDE / max(photo.size)
     width, height = (_STRIDE * max(1, round(side * strides)) for side in photo.size)
     return photo.image.resize((width, height), Resampling.BILINEAR)

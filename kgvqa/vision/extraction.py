@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import product, starmap
 from pathlib import Path
 from typing import Self
 
@@ -20,7 +21,7 @@ from kgvqa.vision.detector import Detector, detector_classes
 from kgvqa.vision.embedder import Embedded, ImageEmbedder, TextEmbedder
 from kgvqa.vision.shipped_words import shipped_words
 from kgvqa.workspace import caches
-from retrieval.cache import digest
+from retrieval.cache import chunks, digest
 from retrieval.encoders.text import Floats, vectors_of
 
 MAX_CACHED_PHOTOS = 20_000
@@ -66,8 +67,8 @@ class Extractor:
         usual = cls(model_names.detector(), model_names.tagger())
         if like is None:
             return usual
-        plain = model_names.in_float(usual.embedder)
-        variants = (cls(usual.detector, each) for each in (plain, model_names.in_int8(plain)))
+        plain = map(model_names.in_float, (usual.detector, usual.embedder))
+        variants = starmap(cls, product(*((each, model_names.in_int8(each)) for each in plain)))
         return next((x for x in variants if x.identity == model_names.with_pins(like)), usual)
 
     @property
@@ -173,6 +174,15 @@ def _fault_of(photo: Photo) -> PhotoError:
 def opened(photos: Sequence[Photo]) -> list[Pixels | PhotoError]:
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_DECODERS) as pool:
         return list(pool.map(partial(_or_fault, open_photo), photos))
+
+
+def faults_of(photos: Sequence[Photo]) -> dict[Photo, PhotoError]:
+    """For those that cannot be read."""
+    faults = {}
+    for few in chunks(photos, _PHOTOS_PER_BATCH):
+        pairs = zip(few, opened(few), strict=True)
+        faults.update({photo: each for photo, each in pairs if isinstance(each, PhotoError)})
+    return faults
 
 
 def digests(photos: Mapping[str, Path]) -> dict[str, list[str]]:

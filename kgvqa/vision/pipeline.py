@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 
 from ingest.detections import Box, DetectedObject, Detections, Picture
-from ingest.photos import Photo, PhotoError, crops_of
+from ingest.photos import Photo, PhotoError, crops_of, open_photo
 from kg.errors import GraphReplacedError
 from kg.info import GraphInfo
 from kg.paths import concept_name, spoken
@@ -47,6 +47,15 @@ class ImagePipeline:
         seen = iter(self._extracted(photos))
         return [next(seen) if each.is_detected else _listed(each.labels or ()) for each in requests]
 
+    def filled(self, photo: Photo) -> Picture | None:
+        """If one of the user's things fills the photo: its picture, made without the detector."""
+        match self.recogniser().recognise(photo):
+            case [own] if own.fills_the_photo:
+                width, height = open_photo(photo).size
+                nothing = Detections(objects=[], width=width, height=height)
+                return Picture(detections=nothing, features=own.features)
+        return None
+
     def tagged(self, photos: Sequence[Photo]) -> list[Picture]:
         pictures = self._extracted(photos)
         return list(map(self.tagger().tagged, pictures)) if pictures else []
@@ -54,12 +63,13 @@ class ImagePipeline:
     def seen(self, photos: Sequence[Photo]) -> list[Detections]:
         """The user's own things, the objects and the tags of each."""
         pairs = zip(photos, self._extracted(photos), strict=True)
-        return [as_detections(self.things(photo), each.detections) for photo, each in pairs]
+        return [as_detections(self.things(photo, x), x.detections) for photo, x in pairs]
 
-    def things(self, photo: Photo, finds_all: bool = False) -> list[SeenThing]:
-        [picture], recogniser = self.tagged([photo]), self.recogniser()
+    def things(self, photo: Photo, picture: Picture, finds_all: bool = False) -> list[SeenThing]:
+        """`picture` is without tags."""
+        tagger, recogniser = self.tagger(), self.recogniser()
         own = recogniser.recognise(photo, None, finds_all)
-        things = things_in(picture, self.tagger(), own, self._classes)
+        things = things_in(tagger.tagged(picture), tagger, own, self._classes)
         # Where there are examples, they know a thing better than its name does.
         names = recogniser.concepts
         kinds = {self._classes.get(name) for name in names}
@@ -132,10 +142,8 @@ class ImagePipeline:
 
     def _common(self, info: GraphInfo) -> list[str]:
         # In the embedder's precision, so that a run has the same tags on every machine.
-        name, embedder = model_names.in_float(model_names.text_model()), self.extractor.embedder
-        text = loading.text_encoder(
-            model_names.in_int8(name) if model_names.is_int8(embedder) else name
-        )
+        name = model_names.like(model_names.text_model(), self.extractor.embedder)
+        text = loading.text_encoder(name)
         known = shipped_words(self.extractor.embedder_identity).visibility
 
         def choose(_: object) -> list[bytes]:

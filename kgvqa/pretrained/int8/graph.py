@@ -74,6 +74,21 @@ class OnnxGraph:
         y_TN = x_TK @ weight_NK.T if exact else self._int8_product(x_TK, weight_NK)
         return y_TN + self.weights[f"{name}.bias"] if f"{name}.bias" in self.weights else y_TN
 
+    def convolution(
+        self, x: OnnxValue, kernel: np.ndarray, bias: np.ndarray, stride: int
+    ) -> OnnxValue:
+        """It runs in int8 if `x` and the result are `rounded`."""
+        rounded_NK, steps_N = _rounded_rows(kernel.reshape(len(kernel), -1))
+        steps = steps_N, np.zeros(len(kernel), np.int8)
+        weight = self.op("DequantizeLinear", rounded_NK.reshape(kernel.shape), *steps, axis=0)
+        return x.then("Conv", weight, bias, strides=[stride] * 2, pads=[kernel.shape[-1] // 2] * 4)
+
+    def rounded(self, x: OnnxValue, least: float, most: float) -> OnnxValue:
+        """To 256 levels, one of which is zero."""
+        step = (most - least) / 255
+        levels = step, np.uint8(round(-least / step))
+        return x.then("QuantizeLinear", *levels).then("DequantizeLinear", *levels)
+
     def layer_norm(self, x: OnnxValue, name: str, epsilon: float) -> OnnxValue:
         gain, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return x.then("LayerNormalization", gain, bias, epsilon=epsilon)
@@ -107,8 +122,8 @@ class OnnxGraph:
         (Ashkboos et al., 2024, QuaRot).
         """
         rotated_NK = (weight_NK.reshape(-1, _ROTATED) @ _HADAMARD).reshape(weight_NK.shape)
-        steps_N = np.abs(rotated_NK).max(1).clip(1e-12) / _LARGEST_WEIGHT
-        rounded_KN = np.rint(rotated_NK / steps_N[:, None]).astype(np.int8).T
+        rounded_NK, steps_N = _rounded_rows(rotated_NK)
+        rounded_KN = rounded_NK.T
         rounded_TK, steps_T1 = self._quantised(x_TK, weight_NK.shape[1])
         scales = 1.0, steps_N / _ROTATED, np.uint8(128)
         return rounded_TK.then("com.microsoft.MatMulIntegerToFloat", rounded_KN, *scales) * steps_T1
@@ -126,3 +141,8 @@ class OnnxGraph:
         constant, name = np.asarray(given), f"constant{len(self._constants)}"
         self._constants[name] = np.float32(constant) if constant.dtype == float else constant
         return name
+
+
+def _rounded_rows(weight_NK: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    steps_N = np.abs(weight_NK).max(1).clip(1e-12) / _LARGEST_WEIGHT
+    return np.rint(weight_NK / steps_N[:, None]).astype(np.int8), steps_N

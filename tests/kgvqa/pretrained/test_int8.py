@@ -132,6 +132,8 @@ def test_a_data_set_or_a_run_keeps_its_precision(monkeypatch, then, now):
     stored = Extractor.chosen().identity
     monkeypatch.setenv("KGVQA_PRECISION", now)
     assert Extractor.chosen(stored).identity == stored != Extractor.chosen().identity
+    mixed = Extractor(in_float(model_names.detector()), in_int8(in_float(model_names.tagger())))
+    assert Extractor.chosen(mixed.identity) == mixed
     assert Extractor.chosen("imported features") == Extractor.chosen()
 
 

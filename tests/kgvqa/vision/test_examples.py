@@ -11,6 +11,7 @@ import kgvqa as package
 from kgvqa import Engine
 from kgvqa.vision import extraction
 from kgvqa.vision.boxes import overlap
+from kgvqa.vision.detector import Detector
 from tests.support import (
     CAT_PHOTO,
     CUP_PHOTO,
@@ -215,3 +216,25 @@ def test_the_real_samples(store, samples, tmp_path):
         kgvqa("ingest", "examples", tmp_path / "own")
         carton = min((samples / "grocery" / "test" / "Oatly Oat Milk").iterdir()).read_bytes()
         assert engine.ask(WHAT, image=carton).answer == "Oatly Oat Milk"
+
+
+def test_the_detector_is_left_out_where_it_cannot_matter(workspace, folder, tmp_path, monkeypatch):
+    (table := tmp_path / "stock.csv").write_text(TABLE)
+    kgvqa("ingest", "facts", table)
+    kgvqa("ingest", "examples", folder)
+    detect, runs = Detector.detect, []
+    monkeypatch.setattr(Detector, "detect", lambda *given: runs.append(1) or detect(*given))
+    photo, price = encoded(part(CUP_PHOTO, 22)), "How much does this cost?"
+
+    with Engine() as engine:
+        quick = engine.ask(price, image=photo)
+        assert (quick.answer, quick.subject.box, runs) == ("4.50", (0, 0, 567, 378), [])
+
+        batch = [{"question": x, "image": photo} for x in (price, "Where is the spoon?")]
+        same, other = engine.ask_batch(batch)
+        assert same == quick and "spoon" in [each.label for each in other.objects]
+
+        monkeypatch.setattr(engine.images, "filled", lambda _: None)
+        whole = engine.ask(price, image=photo)
+        assert (whole.answer, whole.subject) == (quick.answer, quick.subject)
+        assert whole.confidence == pytest.approx(quick.confidence, abs=0.01)
