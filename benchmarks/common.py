@@ -27,7 +27,7 @@ def fresh_neo4j():
     """With the memory that docker-compose.yml gives it."""
     from tests.neo4j_server import local_neo4j
 
-    return local_neo4j(heap="2g", page_cache="1500m")
+    return local_neo4j(["-Xms2g", "-Xmx2g"], page_cache="1500m")
 
 
 @contextmanager

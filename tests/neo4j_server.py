@@ -17,6 +17,8 @@ from kg.neo4j.server import Neo4jServer
 from tests.support import HUNG_SECONDS
 
 OPENS = [f"--add-opens=java.base/{p}=ALL-UNNAMED" for p in ("java.nio", "java.io", "sun.nio.ch")]
+# The optimising compiler would take more time than a test's few queries can win back.
+SHORT_LIVED = "-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"
 
 
 def free_port():
@@ -45,9 +47,9 @@ def self_signed(folder):
 
 
 class LocalNeo4j:
-    def __init__(self, home, heap, page_cache):
+    def __init__(self, home, java_options, page_cache):
         self.home = home
-        self._heap = heap
+        self._java_options = java_options
         port = free_port()
         self.server = Neo4jServer(f"bolt://127.0.0.1:{port}", password=f"p{secrets.token_hex(12)}")
         self.environment = {"NEO4J_URI": self.server.uri, "NEO4J_PASSWORD": self.server.password}
@@ -71,10 +73,9 @@ class LocalNeo4j:
         self._java(*setting).wait()
 
     def _java(self, *arguments):
-        memory = f"-Xms{self._heap}", f"-Xmx{self._heap}"
         places = {"NEO4J_HOME": str(self.home), "NEO4J_CONF": str(self.home)}
         with (self.home / "output.log").open("a") as log:
-            command = ["java", *memory, *OPENS, "-cp", class_path(), *arguments]
+            command = ["java", *self._java_options, *OPENS, "-cp", class_path(), *arguments]
             return subprocess.Popen(command, env=os.environ | places, stdout=log, stderr=log)
 
     def start(self):
@@ -103,9 +104,9 @@ class LocalNeo4j:
 
 
 @contextmanager
-def local_neo4j(heap="1g", page_cache="256m"):
+def local_neo4j(java_options=SHORT_LIVED, page_cache="256m"):
     with tempfile.TemporaryDirectory(prefix="kgvqa-neo4j-") as home:
-        local = LocalNeo4j(Path(home), heap, page_cache)
+        local = LocalNeo4j(Path(home), java_options, page_cache)
         try:
             local.start()
             yield local

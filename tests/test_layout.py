@@ -20,8 +20,8 @@ MAY_USE = {
 LAYERS = {
     "retrieval": """cache hops lemmas offensive intent encoders weights relevance neighbourhoods
         ranking entities evidence untrained tag_vocabulary retriever knowledge queries""",
-    "supervqa": """errors files hardware config presets metrics intervals results data models run
-        train __main__""",
+    "supervqa": """errors files device_setting hardware config presets metrics intervals results
+        data models run train __main__""",
     "kgvqa": """errors console requests page workspace pretrained vision vlm graph datasets scenes
         context inputs answering engine evaluation training explanation maintenance service demo api
         models_api cli __main__ __init__""",
