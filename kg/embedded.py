@@ -13,11 +13,10 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
 from functools import cached_property, partial
-from itertools import chain, repeat
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,13 +48,13 @@ if TYPE_CHECKING:
     from kg.tables import GraphTables
 
 _REMEDY = "Run `kgvqa ingest conceptnet` to build it again."
-_THREADS = min(os.cpu_count() or 1, 4)
-_MANY_NAMES = 32
+_MANY_NAMES = 8  # a query for a list takes as long to plan as this many single ones
+_NAMES_PER_QUERY = 512  # the result has to fit in ladybug's buffer
 _KNOWN = "UNWIND $names AS name MATCH (a:Concept {name: name}) RETURN a.name"
 _HUBS = "MATCH (a:Concept) RETURN a.name, a.degree ORDER BY a.degree DESC, a.id LIMIT $count"
-# One concept at a time: given a list, ladybug scans every edge in place of using its index.
-_EDGES_AROUND = """MATCH (a:Concept {{name: $name}}){hop}(m:Concept)
-    RETURN a.id AS concept_id, {forward} AS forward, label(x) AS relation, x.weight AS weight,
+_EDGES_AROUND = """MATCH (a:Concept){hop}(m:Concept) WHERE a.name {{match}} $names
+    RETURN a.id AS concept_id, a.name AS concept,
+        {forward} AS forward, label(x) AS relation, x.weight AS weight,
         m.name AS neighbour, m.id AS neighbour_id, m.degree AS degree{notes}"""
 _GENERATION = re.compile(rf"\.?[0-9a-f]{{32}}({PARTIAL})?")
 
@@ -85,8 +84,6 @@ class EmbeddedGraph:
             _EDGES_AROUND.format(hop=hop, forward=forward, notes=notes)
             for hop, forward in (("-[x]->", "true"), ("<-[x]-", "false"))
         )
-        # A look-up is too short to share out, so each thread runs whole ones.
-        self._lookups = [ladybug.Connection(self._database, num_threads=1) for _ in range(_THREADS)]
 
     def query(self, cypher: str, parameters: Mapping[str, Sequence[str]]) -> pl.DataFrame:
         values = {k: v if isinstance(v, str) else list(v) for k, v in parameters.items()}
@@ -98,36 +95,24 @@ class EmbeddedGraph:
             return {name for (name,) in result}
 
     def edges_around(self, names: Sequence[str]) -> pl.DataFrame:
-        import numpy as np
         import polars as pl
         import pyarrow as pa
 
         from kg.tables import EDGE_ENDS
 
-        def look_up(thread: int, threads: int) -> list[tuple[str, pa.Table]]:
-            found = []
-            for name in names[thread::threads]:
-                with _execute(self._lookups[thread], self._edges_around, name=name) as result:
-                    found.append((name, result.get_as_arrow(chunk_size=-1)))
-            return found
-
-        if len(names) < _MANY_NAMES:
-            found = look_up(0, 1)
-        else:
-            with ThreadPoolExecutor(_THREADS) as pool:
-                found = list(chain(*pool.map(look_up, range(_THREADS), repeat(_THREADS))))
-        owners, tables = zip(*found, strict=True)
-        concepts = pl.Series(owners).gather(np.arange(len(found)).repeat(list(map(len, tables))))
-        rows = pl.DataFrame(pa.concat_tables(tables).combine_chunks())
-        return rows.with_columns(concept=concepts).cast(EDGE_ENDS)
+        is_few, tables = len(names) < _MANY_NAMES, []
+        cypher = self._edges_around.format(match="=" if is_few else "IN")
+        for part in names if is_few else map(list, batched(names, _NAMES_PER_QUERY, strict=False)):
+            with _execute(self._connection, cypher, names=part) as result:
+                tables.append(result.get_as_arrow(chunk_size=-1))
+        return pl.DataFrame(pa.concat_tables(tables).combine_chunks()).cast(EDGE_ENDS)
 
     def hubs(self, count: int) -> list[tuple[str, int]]:
         with _execute(self._connection, _HUBS, count=count) as result:
             return result.get_as_pl().rows()
 
     def close(self) -> None:
-        for connection in (self._connection, *self._lookups):
-            connection.close()
+        self._connection.close()
         self._database.close()
 
     def _stored_notes(self) -> tuple[str, ...]:
