@@ -40,7 +40,8 @@ class OnnxNetwork:
         def write(target: Path) -> None:
             from kgvqa.pretrained.int8.graph import OnnxGraph
 
-            graph = OnnxGraph(self.weights)
+            # Opened apart, so that the file does not stay in memory once all of it has been read.
+            graph = OnnxGraph(PublishedWeights(folder))
             try:
                 graph.save(target / _FILE, architecture(graph))
             except OSError as error:
