@@ -49,7 +49,7 @@ def test_only_what_a_replaced_graph_left_is_pruned(graph, workspace, tmp_path):
     files = (path for path in workspace.runs.rglob("*") if path.is_file())
     assert after["disk"]["runs"] == sum(path.stat().st_size for path in files)
     assert after["disk"]["models"] > 80e6
-    assert "B  shared cache" in output_of("status")
+    assert "MB  shared cache" in output_of("status")
 
 
 @pytest.fixture
