@@ -105,8 +105,11 @@ class Extractor:
 
     def embed(self, images: Sequence[Image]) -> list[Embedded]:
         """Without the detector or a cache."""
+        if not images:
+            return []
         with _one_batch_at_a_time:
-            return self._embed(images, [Detections(objects=[])] * len(images)) if images else []
+            embedder = _image_embedder(self.embedder, self.embedder_identity)
+            return embedder.embed(images, [Detections(objects=[])] * len(images))
 
     def embedded_photo(self, photo: Photo) -> Embedded:
         """It costs nothing for one that has just been extracted."""
@@ -146,16 +149,14 @@ class Extractor:
             pairs = zip(photos, opened(photos), strict=True)
             if whole := {photo: each for photo, each in pairs if isinstance(each, Pixels)}:
                 detector = _detector(self.detector, model_names.identity(self.detector))
+                embedder = _image_embedder(self.embedder, identity)
                 seen = detector.detect([*whole.values()])
-                embedded = self._embed([each.image for each in whole.values()], seen)
+                embedded = embedder.embed([each.image for each in whole.values()], seen)
                 for photo, detections, each in zip(whole, seen, embedded, strict=True):
                     picture = Picture(detections=detections, features=each.pooled_RV.tobytes())
                     pictures[photo] = picture.model_dump_json().encode()
                     _just_embedded.append(((identity, contents[photo]), each))
         return [pictures.get(photo, b"") for photo in photos]
-
-    def _embed(self, images: Sequence[Image], seen: Sequence[Detections]) -> list[Embedded]:
-        return _image_embedder(self.embedder, self.embedder_identity).embed(images, seen)
 
 
 def _or_fault[T](read: Callable[[Photo], T], photo: Photo) -> T | PhotoError:

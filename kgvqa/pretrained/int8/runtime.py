@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +26,7 @@ VERSION = 1
 `model_names.INT8`, by which caches, examples and runs know these vectors."""
 
 _FILE = "network.onnx"
+_opening = ThreadPoolExecutor(2)
 
 
 class OnnxNetwork:
@@ -40,8 +40,7 @@ class OnnxNetwork:
         def write(target: Path) -> None:
             from kgvqa.pretrained.int8.graph import OnnxGraph
 
-            # Opened apart, so that the file does not stay in memory once all of it has been read.
-            graph = OnnxGraph(PublishedWeights(folder))
+            graph = OnnxGraph(self.weights)
             try:
                 graph.save(target / _FILE, architecture(graph))
             except OSError as error:
@@ -58,18 +57,28 @@ class OnnxNetwork:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         key = digest(VERSION, folder.name, architecture.__name__)
         entry = caches.entry(user_cache(), "networks", key)
-        with ExitStack() as stack:
-            if not is_read_only(entry):
-                caches.made_once(entry, write)
-            elif not caches.is_whole(entry):
-                temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-                write(entry := Path(stack.enter_context(temporary)))
-            self._session = onnxruntime.InferenceSession(
-                entry / _FILE, options, providers=["CPUExecutionProvider"]
-            )
+        if not is_read_only(entry):
+            caches.made_once(entry, write)
+        elif not caches.is_whole(entry):
+            self._temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            write(entry := Path(self._temporary.name))
+
+        def opened() -> onnxruntime.InferenceSession:
+            try:
+                return onnxruntime.InferenceSession(
+                    entry / _FILE, options, providers=["CPUExecutionProvider"]
+                )
+            except Exception as error:  # ONNX Runtime's errors share no class
+                raise UnavailableError(
+                    f"The model in {entry} could not be opened ({error}). Check that there is "
+                    "memory for it, or delete that folder, which is then made again."
+                ) from error
+
+        # Opening takes one core for up to a second, while the caller can load something else.
+        self._session = _opening.submit(opened)
 
     def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
-        return list(self._session.run(None, inputs))
+        return list(self._session.result().run(None, inputs))
 
 
 class OnnxTextNetwork(OnnxNetwork):

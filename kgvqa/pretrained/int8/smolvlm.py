@@ -32,8 +32,8 @@ class SmolVlmNetwork:
     closing = "<end_of_utterance>\nAssistant:"
 
     def __init__(self, folder: Path) -> None:
-        self._vision = OnnxNetwork(folder, smolvlm_vision)
         self._language = OnnxNetwork(folder, smolvlm_language)
+        self._vision = OnnxNetwork(folder, smolvlm_vision)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._around = [self._words(self.tokenizer.encode(x).ids) for x in (_BEFORE, _AFTER)]
 

@@ -12,14 +12,16 @@ from retrieval.encoders.text import Floats
 
 class PublishedWeights:
     def __init__(self, folder: Path) -> None:
-        self._file = safe_open(folder / "model.safetensors", "numpy")
+        self._path = folder / "model.safetensors"
+        self._file = safe_open(self._path, "numpy")
         self._names = set(self._file.keys())
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
 
     def __getitem__(self, name: str) -> Floats:
-        return np.asarray(self._file.get_tensor(name), np.float32)
+        # Opened for each, or all that has been read of the file would stay in memory.
+        return np.asarray(safe_open(self._path, "numpy").get_tensor(name), np.float32)
 
     def rows(self, name: str, numbers: Sequence[int]) -> Floats:
         """Of an embedding table, which is too large to be copied for the few that are needed."""
