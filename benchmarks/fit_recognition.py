@@ -68,7 +68,7 @@ def vectors(path):
 def by_thing(folder):
     found = {}
     for photo in photos_of_folder(folder):
-        found.setdefault(photo.thing, []).append(vectors(photo.path))
+        found.setdefault(photo.thing, []).append(vectors(photo.photo))
     return found
 
 

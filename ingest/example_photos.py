@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ingest.detections import Box
 from ingest.files import as_on_disk
-from ingest.photos import PHOTO_SUFFIXES, photos_in
+from ingest.photos import PHOTO_SUFFIXES, Photo, photos_in
 from kg.errors import KgvqaError
 from kg.paths import printable
 
@@ -22,9 +23,11 @@ _CAMERA_NAME = re.compile(
 
 class NamedPhoto(NamedTuple):
     thing: str
-    path: Path
+    photo: Photo
     file: str
     """What to cite it as."""
+    box: Box | None = None
+    """The part that shows the thing, in shares of the photo's sides."""
 
 
 def photos_of_folder(folder: Path) -> list[NamedPhoto]:

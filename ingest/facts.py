@@ -28,11 +28,12 @@ _LIKE_A_RELATION = re.compile(
 _HEADS_RELATIONS = frozenset("attribute property verb rel edge link field key".split())
 _URI = re.compile(r"^/c/en/([^/]+).*")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_TYPED = ("head_text", "relation_text", "tail_text", "sheet", "row", "column", "key_column")
-_AS_READ = pl.Schema(
-    dict.fromkeys(_TYPED, pl.String())
-    | {"row": pl.Int64(), "weight": pl.Float64(), "source": pl.String()}
+TYPED = pl.Schema(
+    dict.fromkeys(("head_text", "relation_text", "tail_text", "sheet"), pl.String())
+    | {"row": pl.Int64(), "column": pl.String(), "key_column": pl.String()}
 )
+"""The JSON of a fact's `typed`."""
+_AS_READ = pl.Schema({**TYPED, "weight": pl.Float64(), "source": pl.String()})
 _MOST_SKIPPED = 100
 
 
@@ -103,14 +104,16 @@ def read_facts(path: Path, key: str | None = None) -> Facts:
     if not wide.has_found_key:
         columns = ", ".join(filter(None, dict.fromkeys(wide.headers))) or "those of triples"
         raise KgvqaError(f"{path} has no column {key!r} for --key. Its columns are {columns}.")
-    facts = _spelled(rows).filter(pl.col("head") != pl.col("tail"))
+    facts = _spelled(rows).filter(pl.col("head") != pl.col("tail")).with_row_index()
     distinct = facts.sort("weight", descending=True, maintain_order=True).unique(
         ["head", "relation", "wording", "tail"], keep="first", maintain_order=True
     )
     if distinct.is_empty():
         raise KgvqaError(f"Each fact of {path} has its head as its tail. Check the columns.")
     dropped = {"self_loop": len(rows) - len(facts), "duplicate": len(facts) - len(distinct)}
-    table = distinct.sort("head", "relation", "wording", "tail")
+    # A thing's attributes keep the order of their columns, so that its row can be shown.
+    attribute = pl.col("index").min().over("head", "relation", "wording")
+    table = distinct.sort("head", attribute, "tail").drop("index")
     reasons = list(map(str, skipped[:_MOST_SKIPPED]))
     reasons += [f"{len(skipped) - _MOST_SKIPPED:,} more"] * (len(skipped) > _MOST_SKIPPED)
     return Facts(table, rows.select("sheet", "row").n_unique(), dropped, reasons, wide.keys)
@@ -161,7 +164,7 @@ def _spelled(rows: pl.DataFrame) -> pl.DataFrame:
         pl.when("is_swapped").then(other).otherwise(name).alias(name)
         for pair in pairs
         for name, other in (pair, pair[::-1])
-    ).with_columns(typed=pl.struct(_TYPED).struct.json_encode())
+    ).with_columns(typed=pl.struct(TYPED.names()).struct.json_encode())
     columns = {name: SCHEMA[name] for name in SCHEMA if name not in ("file", "path")}
     return rows.select(list(columns)).cast(pl.Schema(columns))
 

@@ -59,14 +59,21 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def replace_text(target: Path, text: str) -> None:
+@contextmanager
+def staged_file(target: Path) -> Iterator[Path]:
+    """Yield a path to write, which takes the place of `target` if the block ends well."""
     target.parent.mkdir(parents=True, exist_ok=True)
     staging = staging_of(target.with_name(f"{target.name}.{os.getpid()}"))
     try:
-        staging.write_text(text, encoding="utf-8")
+        yield staging
         commit(staging, target)
     finally:
         staging.unlink(missing_ok=True)
+
+
+def replace_text(target: Path, text: str) -> None:
+    with staged_file(target) as staging:
+        staging.write_text(text, encoding="utf-8")
 
 
 def commit(finished: Path, target: Path) -> None:

@@ -21,7 +21,7 @@ from kgvqa.context.focus import focus_of, is_only_about_this
 from kgvqa.context.samples import Sample
 from kgvqa.errors import as_kgvqa_error
 from kgvqa.pretrained import loading, model_names
-from kgvqa.requests import MAX_PATHS, Request, checked, require_pictures
+from kgvqa.requests import MAX_PATHS, WHAT_IS_THIS, Request, checked, require_pictures
 from kgvqa.vision import extraction
 from kgvqa.vision.boxes import shares_within
 from kgvqa.vision.pipeline import ImagePipeline
@@ -220,6 +220,11 @@ class Engine:
     def look(self, image: Image) -> Detections:
         """A photo's size, its objects and your own things with their boxes, and its tags."""
         return self.images.seen([image if isinstance(image, bytes) else Path(image)])[0]
+
+    def identify(self, image: Image, box: Sequence[float] | None = None) -> Answer:
+        """What "this" is in a photo, or in a box of it. It needs no graph."""
+        request = checked({"question": WHAT_IS_THIS, "image": image, "box": box})
+        return answer([NameAnswerer()], self.samples([request]), [1])[0]
 
     def unreadable(self, requests: Requests) -> dict[int, str]:
         """Say by position which photos of a batch cannot be read."""

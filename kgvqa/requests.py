@@ -23,6 +23,7 @@ MAX_QUESTION_CHARACTERS = 1000
 MAX_LABELS = 200
 MAX_LABEL_CHARACTERS = 200
 MAX_PATHS = 10_000
+WHAT_IS_THIS = "What is this?"
 
 _BATCH_LAYOUT = 'lines or an array of {"question", "labels" or "image", optional "id" and "k"}'
 

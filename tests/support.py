@@ -25,6 +25,7 @@ ROOT = Path(__file__).parents[1]
 KGVQA = [sys.executable, "-m", "kgvqa"]
 CAT_PHOTO = Path(str(files("skimage") / "data" / "chelsea.png"))
 CUP_PHOTO = CAT_PHOTO.with_name("coffee.png")
+MARKUP = "</script><img src=x onerror=document.title=1>"
 TINY = [
     f"--set={each}"
     for each in ("width=32", "epochs=4", "batch_size=8", "learning_rate=0.01", "text_model=small")

@@ -22,9 +22,9 @@ LAYERS = {
         ranking entities evidence untrained tag_vocabulary retriever knowledge queries""",
     "supervqa": """errors files device_setting hardware config presets metrics intervals results
         data models run train __main__""",
-    "kgvqa": """errors console requests page workspace pretrained vision vlm graph datasets scenes
-        context inputs answering engine evaluation training explanation maintenance service demo api
-        models_api cli __main__ __init__""",
+    "kgvqa": """errors console requests spreadsheets page workspace pretrained vision vlm graph
+        datasets scenes context inputs answering engine evaluation training explanation maintenance
+        service demo api models_api cli __main__ __init__""",
 }
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_bytes())

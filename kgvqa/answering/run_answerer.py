@@ -1,4 +1,8 @@
-"""Answers from a trained run of any model: SUPER, the state machine, or a user's own."""
+"""Answers from a trained run of any model: SUPER, the state machine, or a user's own.
+
+Of a run of several folds, the first fold's model answers. Its results files spell an answer as the
+benchmark does, which for OK-VQA is a stem, and `ask` shows the written form.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -49,9 +49,7 @@ def ingest_facts(
     """
     from kgvqa.graph import facts
 
-    output.show(
-        facts.ingest_facts(workspace, file, name, key, opens_photos=True), views.loaded_facts
-    )
+    output.show(facts.ingest_facts(workspace, file, name, key), views.loaded_facts)
 
 
 @ingest.command("examples")

@@ -104,20 +104,27 @@ def _show_each(
     work: Callable[[list[Request]], Iterator[Retrieved | Answer]],
     output: Output,
     view: Callable[[Result], Any],
+    spreadsheet: Path | None = None,
 ) -> None:
     """Of several requests, one whose photo cannot be read does not stop the others."""
-    from kgvqa.console import progress
+    from kgvqa.cli.stocktake import write_stocktake
+    from kgvqa.console import progress, say
 
     asked = requests if isinstance(requests, list) else [requests]
     faults = engine.unreadable(asked) if isinstance(requests, list) else {}
     results = work([request for n, request in enumerate(asked) if n not in faults])
     # On a terminal, the results themselves show how far it has come.
     watched = progress if len(asked) > 1 and not output.stream.isatty() else unwatched
+    kept = []
     with watched("Questions", len(asked)) as advance:
         for n, request in enumerate(asked):
             result = {"error": faults[n]} if n in faults else next(results).to_json()
             output.show(request.reply(result), view)
+            kept += [result] if spreadsheet else []
             advance(1)
+    if spreadsheet:
+        write_stocktake(spreadsheet, asked, kept)
+        say(f"Wrote {spreadsheet}.")
     if faults:
         failed = f"{len(faults)} of {len(asked)} failed, and the rest are done:"
         raise KgvqaError("\n  ".join([failed, *dict.fromkeys(faults.values())]))
@@ -153,6 +160,13 @@ def paths(workspace: Workspace, output: Output, count: int, uncut: bool, **asked
 @citations_option
 @click.option("--only-facts", is_flag=True, help="Answer from your own tables, or not at all.")
 @click.option("--box", metavar="X1,Y1,X2,Y2", help="Around the thing that is meant, in pixels.")
+@click.option(
+    "--output",
+    "-o",
+    "spreadsheet",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .csv or .xlsx file to write, with a row for each photo.",
+)
 @workspace_command
 @takes_requests
 def ask(
@@ -164,15 +178,18 @@ def ask(
     model: str | None,
     only_facts: bool,
     box: str | None,
+    spreadsheet: Path | None,
     **about: Any,
 ) -> None:
     """Answer a question about a picture, or about a thing that it names, and cite the facts.
 
     --image may also be a folder of photos. A trained --run answers better. With no --question,
-    it asks you for one after another, and keeps its models loaded.
+    it asks you for one after another, and keeps its models loaded. With --output, it then asks
+    "What is this?".
     """
+    from kgvqa.cli.stocktake import require_free
     from kgvqa.engine import Engine
-    from kgvqa.requests import checked
+    from kgvqa.requests import WHAT_IS_THIS, checked
 
     def with_options(each: Request) -> Request:
         return checked(
@@ -183,14 +200,19 @@ def ask(
         asked = _requests(text, **about)
         return list(map(with_options, asked)) if isinstance(asked, list) else with_options(asked)
 
-    is_dialogue = question is None and about["batch"] is None and sys.stdin.isatty()
+    if spreadsheet:
+        require_free(spreadsheet)
+        question = question or (WHAT_IS_THIS if about["image"] else None)
+    is_dialogue = (
+        not spreadsheet and question is None and about["batch"] is None and sys.stdin.isatty()
+    )
     # Wrong options are reported before anything is loaded or typed.
-    requests = requests_for("What is this?" if is_dialogue else question)
+    requests = requests_for(WHAT_IS_THIS if is_dialogue else question)
     _import_spacy_quickly()
     with Engine(workspace, run=run, model=model, cache_texts=True) as engine:
         answers = functools.partial(engine.ask_batch, k=count)
         if not is_dialogue:
-            _show_each(requests, engine, answers, output, views.answer)
+            _show_each(requests, engine, answers, output, views.answer, spreadsheet)
             return
         for typed in _typed_questions():
             try:
@@ -258,6 +280,7 @@ def explain(
 @click.option("--host", default="127.0.0.1", help="Any but loopback needs KGVQA_TOKEN.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 picks a free one.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name that callers use for it.")
+@click.option("--edit", is_flag=True, help="Let callers change your tables and example photos.")
 @run_option
 @model_option
 @workspace_command
@@ -267,6 +290,7 @@ def serve(
     host: str,
     port: int,
     allow_host: tuple[str, ...],
+    edit: bool,
     run: str | None,
     model: str | None,
 ) -> None:
@@ -280,5 +304,6 @@ def serve(
         host,
         port,
         allow_host,
+        edit,
         lambda url: output.show({"url": url}, views.serving),
     )

@@ -89,8 +89,8 @@ def _skipped(result: Result) -> Iterator[str]:
 
 def fact_files(result: Result) -> Table | str:
     rows = [
-        (each["file"], "{facts:,} facts, {path}".format(**each) + " (gone)" * (not each["exists"]))
-        for each in result["files"]
+        (x["file"], "{facts:,} facts, {path}".format(**x) + " (gone)" * (x["exists"] is False))
+        for x in result["files"]
     ]
     return grid(*rows) if rows else "No facts are loaded. Run `kgvqa ingest facts FILE`."
 
@@ -103,14 +103,18 @@ def removed_facts(result: Result) -> str:
     return "Removed the {removed:,} facts of {file} ({path}).".format(**result)
 
 
-def _credit(edges: list[Result]) -> str:
+def origins(edges: list[Result]) -> list[str]:
     """Where in the user's files some edges are from."""
 
     def origin(edge: Result) -> str:
         cell = (f"{part} {edge[part]}" for part in ("sheet", "row", "column") if part in edge)
         return ": ".join(filter(None, [", ".join([edge["file"], *cell]), edge.get("source")]))
 
-    return "".join(f"  [{x}]" for x in dict.fromkeys(origin(e) for e in edges if "file" in e))
+    return list(dict.fromkeys(origin(edge) for edge in edges if "file" in edge))
+
+
+def _credit(edges: list[Result]) -> str:
+    return "".join(f"  [{each}]" for each in origins(edges))
 
 
 def _dataset_line(dataset: Result) -> str:

@@ -1,7 +1,5 @@
 """`eval --details`: a row for each question, as JSON Lines, as CSV, or as a page of errors."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +15,7 @@ from kgvqa import page
 from kgvqa.datasets import storage
 from kgvqa.datasets.tasks import Task
 from kgvqa.evaluation.scoring import Answered, Report
+from kgvqa.spreadsheets import write_spreadsheet
 from kgvqa.workspace.layout import Workspace
 
 Row = dict[str, Any]
@@ -24,7 +23,6 @@ Row = dict[str, Any]
 MAX_THUMBNAILS = 2000
 _THUMBNAIL_SIDE = 240
 _FORMATS = ".jsonl", ".csv", ".html"
-_FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 
 
 def require_format(file: Path | None, *inputs: Path) -> None:
@@ -44,12 +42,12 @@ def with_details(
     rows = [row for part in parts for row in _rows(task, part)]
     match file.suffix.lower():
         case ".jsonl":
-            text = "".join(f"{json.dumps(row)}\n" for row in rows)
+            replace_text(file, "".join(f"{json.dumps(row)}\n" for row in rows))
         case ".csv":
-            text = _table(rows)
+            write_spreadsheet(file, list(rows[0] if rows else ()), map(dict.values, rows))
         case _:
-            text = page.errors({"report": report, "rows": rows, **_photos(workspace, task, rows)})
-    replace_text(file, text)
+            shown = {"report": report, "rows": rows, **_photos(workspace, task, rows)}
+            replace_text(file, page.errors(shown))
     return report | {"details": str(file.resolve())}
 
 
@@ -73,18 +71,6 @@ def _rows(task: Task, part: Answered) -> Iterator[Row]:
             "paths": [path.text for path in part.paths[n]] if part.paths else [],
             "split": part.split,
         }
-
-
-def _table(rows: Sequence[Row]) -> str:
-    def cell(value: object) -> object:
-        text = " | ".join(value) if isinstance(value, list) else value
-        return f"'{text}" if isinstance(text, str) and text.startswith(_FORMULA_STARTS) else text
-
-    # Without the byte-order mark, Excel misreads accents.
-    (stream := io.StringIO()).write("\ufeff")
-    lines = csv.writer(stream, lineterminator="\n")
-    lines.writerows([*(row.keys() for row in rows[:1]), *(map(cell, r.values()) for r in rows)])
-    return stream.getvalue()
 
 
 def _photos(workspace: Workspace, task: Task, rows: Sequence[Row]) -> Row:

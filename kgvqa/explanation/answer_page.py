@@ -62,7 +62,7 @@ def explain(
 def written(report: dict[str, Any], shown: dict[str, Any], file: Path | None) -> dict[str, Any]:
     names = (Path(f"explanation{f'-{n}' if n > 1 else ''}.html") for n in count(1))
     file = file or next(name for name in names if not name.exists())
-    replace_text(file, page.document(shown))
+    replace_text(file, page.explanation(shown))
     return report | {"file": str(file.resolve()), "routes": shown.get("routes")}
 
 

@@ -2,79 +2,97 @@
 
 import os
 import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ingest.example_photos import photos_of_table
-from ingest.facts import read_facts
+from ingest.facts import Facts, read_facts
 from kg.errors import KgvqaError
 from kg.own_facts import SCHEMA
 from kg.paths import Edge, printable
+from kg.store import GraphStore
 from kgvqa.console import progress, say
 from kgvqa.vision import examples
 from kgvqa.workspace.layout import Workspace
 
 Report = dict[str, Any]
 
+UPLOADED = "uploaded to the service"
+"""In place of a table's path."""
+ATTRIBUTE = ["head", "relation", "wording"]
+
 _MAX_NAME_CHARACTERS = 200
-_ATTRIBUTE = ["head", "relation", "wording"]
-_FACT = [*_ATTRIBUTE, "tail"]
+_FACT = [*ATTRIBUTE, "tail"]
 
 
 def ingest_facts(
-    workspace: Workspace,
-    file: Path,
-    name: str | None = None,
-    key: str | None = None,
-    *,
-    opens_photos: bool = False,
+    workspace: Workspace, file: Path, name: str | None = None, key: str | None = None
 ) -> Report:
-    """The table takes the place of the one called `name`, or else of this file's earlier facts.
-
-    With `opens_photos`, the paths in it are examples. That is never for a table from a stranger.
-    """
-    if name is not None and not 0 < len(name := printable(name)) <= _MAX_NAME_CHARACTERS:
-        raise KgvqaError(f"--name must have from 1 to {_MAX_NAME_CHARACTERS} characters.")
+    """The table takes the place of the one called `name`, or else of this file's earlier facts."""
+    name = name if name is None else table_name(name, "--name")
     facts, path, store = read_facts(file, key), file.resolve(), workspace.graph_store
+    report = store_facts(store, facts, _text(path), partial(_place_for, facts.table, path, name))
+    if photos := photos_of_table(facts.table, path):
+        report["examples"] = examples.add_photos(store, photos, report["file"], replaces=True)
+    else:
+        examples.remove_source(store, report["file"])
+    if not (name or report["replaced"]) and report["file"] != _text(path.name):
+        say(f"Another {path.name} was loaded first, so this one is {report['file']}.")
+    return report
+
+
+def table_name(text: str, option: str) -> str:
+    if not 0 < len(name := printable(text)) <= _MAX_NAME_CHARACTERS:
+        raise KgvqaError(f"{option} must have from 1 to {_MAX_NAME_CHARACTERS} characters.")
+    return name
+
+
+def store_facts(
+    store: GraphStore,
+    facts: Facts,
+    path: str,
+    place: Callable[[pl.DataFrame], tuple[str, list[str]]],
+) -> Report:
+    """From the stored facts, `place` gives the name to cite, and those of the tables that go."""
     report: Report = {}
 
     def with_the_file(stored: pl.DataFrame) -> pl.DataFrame:
-        cited, replaced = _place_for(facts.table, path, name, stored)
+        cited, replaced = place(stored)
         others = stored.filter(~pl.col("file").is_in(replaced))
         differing = _differing(others, facts.table).group_by("file").len().sort("file")
         report.update(
             file=cited, replaced=len(stored) - len(others), differing=dict(differing.iter_rows())
         )
-        new = facts.table.with_columns(file=pl.lit(cited), path=pl.lit(_text(path)))
+        new = facts.table.with_columns(file=pl.lit(cited), path=pl.lit(path))
         return pl.concat([others, new.select(SCHEMA.names())])
 
     store.change_own_facts(with_the_file, progress)
-    if opens_photos and (photos := photos_of_table(facts.table, path)):
-        report["examples"] = examples.add_photos(store, photos, report["file"], replaces=True)
-    elif opens_photos:
-        examples.remove_source(store, report["file"])
-    if not (name or report["replaced"]) and report["file"] != _text(path.name):
-        say(f"Another {path.name} was loaded first, so this one is {report['file']}.")
+    return report | how_it_was_read(facts) | {"store": store.place}
+
+
+def how_it_was_read(facts: Facts) -> Report:
     wordings = (
         pl.when(pl.col("wording") != "").then("wording").otherwise(pl.col("relation").cast(str))
     )
     counts = facts.table.group_by(wordings).len().sort("len", "wording", descending=[True, False])
-    return report | {
+    return {
         "facts": len(facts.table),
         "rows": facts.rows,
         "keys": [{"sheet": sheet, "column": column} for sheet, column in facts.keys.items()],
         "dropped": facts.dropped,
         "skipped": facts.skipped,
         "relations": dict(counts.iter_rows()),
-        "store": store.place,
     }
 
 
 def list_files(workspace: Workspace) -> Report:
     files = workspace.graph_store.own_facts().group_by("file", "path").len("facts").sort("file")
-    return {"files": [row | {"exists": _exists(row["path"])} for row in files.to_dicts()]}
+    exists = (None if path == UPLOADED else _exists(path) for path in files["path"])
+    return {"files": [row | {"exists": x} for row, x in zip(files.to_dicts(), exists, strict=True)]}
 
 
 def list_facts(workspace: Workspace, file: str) -> Report:
@@ -85,15 +103,20 @@ def list_facts(workspace: Workspace, file: str) -> Report:
 
 
 def remove_facts(workspace: Workspace, file: str) -> Report:
+    return remove_table(workspace.graph_store, partial(_name_of, file))
+
+
+def remove_table(store: GraphStore, named: Callable[[pl.DataFrame], str]) -> Report:
+    """With the examples that it gave. `named` finds its name among the stored facts."""
     report: Report = {}
 
     def without_the_file(stored: pl.DataFrame) -> pl.DataFrame:
-        removed = stored.filter(file=(name := _name_of(file, stored)))
+        removed = stored.filter(file=(name := named(stored)))
         report.update(file=name, path=removed["path"][0], removed=len(removed))
         return stored.filter(pl.col("file") != name)
 
-    workspace.graph_store.change_own_facts(without_the_file, progress)
-    examples.remove_source(workspace.graph_store, report["file"])
+    store.change_own_facts(without_the_file, progress)
+    examples.remove_source(store, report["file"])
     return report
 
 
@@ -104,7 +127,6 @@ def _edges(facts: pl.DataFrame) -> list[Edge]:
 def _place_for(
     new: pl.DataFrame, path: Path, name: str | None, stored: pl.DataFrame
 ) -> tuple[str, list[str]]:
-    """The name to cite, and the names of the tables that go."""
     paths = _paths_by_name(stored)
     from_here = [each for each in paths if paths[each] == _text(path)]
     if name:
@@ -114,7 +136,7 @@ def _place_for(
         return _only(from_here, path), from_here
     moved = [
         each
-        for each in stored.join(new, _ATTRIBUTE, "semi")["file"].unique().sort()
+        for each in stored.join(new, ATTRIBUTE, "semi")["file"].unique().sort()
         if _has_only_moved(stored.filter(file=each), new, path)
     ]
     given = (each for each in moved if not _is_its_own_name(each, paths[each]))
@@ -127,15 +149,16 @@ def _has_only_moved(old: pl.DataFrame, new: pl.DataFrame, path: Path) -> bool:
     is_gone, kept = not _exists(was), len(old.join(new, _FACT, "semi"))
     if kept == len(old):
         return is_gone and 2 * kept >= len(new)
-    shared = len(old.join(new, _ATTRIBUTE, "semi")) if is_gone else kept
+    shared = len(old.join(new, ATTRIBUTE, "semi")) if is_gone else kept
     is_alike = 2 * shared >= min(len(old), len(new)) or (is_gone and Path(was).name == path.name)
     changed = _differing(old, new)
     if is_alike and (is_gone or len(changed)):
         outdated = changed if len(changed) else old.join(new, _FACT, "anti")
         example = _edges(outdated.head(1))[0].text
+        gone = ", which is gone" * (is_gone and was != UPLOADED)
         raise KgvqaError(
-            f"{path.name} looks like a new version of {name} ({was}"
-            f"{', which is gone' * is_gone}), but lacks some of its facts, such as {example!r}. "
+            f"{path.name} looks like a new version of {name} ({was}{gone}), but lacks some of its "
+            f"facts, such as {example!r}. "
             f"To replace that table, add --name {shlex.quote(name)}. To keep both, add --name "
             "with a new name. Nothing was changed."
         )
@@ -144,7 +167,7 @@ def _has_only_moved(old: pl.DataFrame, new: pl.DataFrame, path: Path) -> bool:
 
 def _differing(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     """The old facts for which `new` has only other values."""
-    return old.join(new, _ATTRIBUTE, "semi").join(new, _FACT, "anti").sort(_FACT)
+    return old.join(new, ATTRIBUTE, "semi").join(new, _FACT, "anti").sort(_FACT)
 
 
 def _exists(path: str) -> bool:
@@ -183,7 +206,11 @@ def _name_of(file: str, stored: pl.DataFrame) -> str:
     from_there = [name for name in paths if paths[name] == _text(path)]
     if from_there and file not in from_there:
         return _only(from_there, path)
-    if file in paths:
-        return file
+    return listed_name(file, stored)
+
+
+def listed_name(name: str, stored: pl.DataFrame) -> str:
+    if name in (paths := _paths_by_name(stored)):
+        return name
     loaded = ", ".join(paths) or "none"
-    raise KgvqaError(f"No facts were loaded from {file}. The files that are loaded: {loaded}.")
+    raise KgvqaError(f"No facts were loaded from {name}. The files that are loaded: {loaded}.")

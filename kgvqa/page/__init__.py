@@ -11,29 +11,35 @@ from string import Template
 from typing import Any
 
 from ingest.photos import Photo, data_url, open_photo
+from kg.relations import RELATIONS
 
 _PREVIEW_SIDE = 1280
+_OF_AN_ANSWER = "picture.js", "answer.js", "traversal.js"
+_VERBS = {name: relation.wording for name, relation in RELATIONS.items()}
 
 
-def document(explanation: dict[str, Any] | None = None) -> str:
-    """With an explanation it shows that. Without one it has the form, and calls the service."""
-    scripts = ["routes.js", "explanation.js"] if explanation else ["form.js"]
-    form = "" if explanation else _read("form.html")
-    body = Template(_read("page.html")).substitute(form=form)
-    return _framed(body, ["answer.js", "traversal.js", *scripts], explanation)
+def service() -> str:
+    scripts = ["client.js", "subject.js", "asking.js", "things.js", "tables.js", "service.js"]
+    return _framed("service.html", [*_OF_AN_ANSWER, *scripts], {"verbs": _VERBS})
+
+
+def explanation(shown: dict[str, Any]) -> str:
+    scripts = [*_OF_AN_ANSWER, "routes.js", "explanation.js"]
+    return _framed("explanation.html", scripts, shown | {"verbs": _VERBS})
 
 
 def errors(details: dict[str, Any]) -> str:
-    return _framed(_read("errors.html"), ["errors.js"], details)
+    return _framed("errors.html", ["errors.js"], details)
 
 
-def _framed(body: str, scripts: list[str], data: object) -> str:
+def _framed(page: str, scripts: list[str], data: object) -> str:
     script, style = "\n".join(map(_read, ["elements.js", *scripts])), _read("page.css")
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
         "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'"
     )
     text = json.dumps(data).replace("<", "\\u003c")
+    body = Template(_read(page)).substitute(picture=_read("picture.html"))
     return Template(_read("frame.html")).substitute(
         body=body, policy=policy, style=style, script=script, data=text
     )

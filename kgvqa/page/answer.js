@@ -1,190 +1,137 @@
-// The photo with its boxes, the answer, and the cited paths as a graph.
+// An answer under its question, with where it comes from.
 
-const svg = (tag, attributes = {}, ...children) =>
-  filled(document.createElementNS(byId("graph").namespaceURI, tag), attributes, children);
+const CERTAINTY = [
+  [0.9, "very likely"],
+  [0.7, "likely"],
+  [0.5, "more likely than not"],
+  [0.25, "uncertain"],
+  [0, "only a guess"],
+];
+const certainty = (confidence) => `${CERTAINTY.find(([least]) => confidence >= least)[1]} (${percent(confidence)})`;
 
-// Each element that stands for something in the photo, with that thing's concepts.
-let marks = [];
+// The answer whose things are marked in the photo.
+let marked = null;
 
-function light(concept) {
-  for (const [element, concepts] of marks) element.classList.toggle("lit", concepts.includes(concept));
-  for (const node of document.querySelectorAll(".node")) {
-    node.classList.toggle("lit", node.dataset.concept === concept);
+function newTurn(question) {
+  const turn = html("article", { class: "turn" }, html("h2", {}, question));
+  byId("history").prepend(turn);
+  return turn;
+}
+
+const isExample = (edge) => edge.head === "this" && edge.wording === "looks like" && !edge.row;
+const isInARow = (edge) => Boolean(edge.row);
+
+function origin({ file, sheet, row }) {
+  return [file, sheet && `sheet ${sheet}`, row && `row ${row}`].filter(Boolean).join(", ");
+}
+
+function rowFigure(row, isMarked = () => false) {
+  const cells = row.cells.map((cell) =>
+    html("div", {}, html("dt", {}, cell.column), html("dd", {}, isMarked(cell) ? html("mark", {}, cell.text) : cell.text)));
+  return html("figure", { class: "table-row" }, html("figcaption", {}, origin(row)), html("dl", {}, ...cells));
+}
+
+const verbOf = (edge) => edge.relation_text ?? edge.wording ?? data.verbs[edge.relation];
+
+// Without the service, only the cells that the edges themselves hold are known.
+function rowOf(edges) {
+  const [{ file, sheet, row, key_column, source, head, tail, head_text, tail_text }] = edges;
+  const cells = key_column
+    ? [[key_column, head_text], ...edges.map((edge) => [edge.column, edge.tail_text])]
+    : [["head", head_text ?? spoken(head)], ["relation", verbOf(edges[0])], ["tail", tail_text ?? spoken(tail)], ["source", source]];
+  return { file, sheet, row, cells: cells.filter(([, text]) => text).map(([column, text]) => ({ column, text })) };
+}
+
+const citedEdges = (result) => result.paths.flatMap((path) => path.edges);
+const edgesByRow = (result) => Map.groupBy(citedEdges(result).filter(isInARow), origin);
+
+function citedRows(result, rows) {
+  return [...edgesByRow(result)].map(([place, edges]) => {
+    const row = rows.get(place) ?? rowOf(edges);
+    const answering = row.cells.filter((cell) => result.answers.includes(cell.text));
+    const isUsed = (cell) => edges.some((edge) => cell.column === (edge.column ?? "tail"));
+    // The thing's own name is the answer to "What does Acme supply?".
+    return rowFigure(row, (cell) => isUsed(cell) || (cell === row.cells[0] && answering.includes(cell)));
+  });
+}
+
+function exampleFigure(edge, preview) {
+  const caption = html("figcaption", {}, `It looks like ${edge.tail_text}, in your photo ${edge.file}`);
+  return html("figure", { class: "example" }, preview ? html("img", { src: preview, alt: "The example that matched" }) : "", caption);
+}
+
+function node(concept, text, result, mark) {
+  const isSeen = result.image_entities.includes(concept);
+  const show = () => {
+    mark();
+    light(concept);
+  };
+  const element = button({ class: "node", "aria-label": text + (isSeen ? ", in the photo" : "") }, show, text);
+  element.classList.toggle("seen", isSeen);
+  element.classList.toggle("answering", result.answers.some((answer) => answer.toLowerCase() === text.toLowerCase()));
+  element.dataset.concept = concept;
+  for (const event of ["pointerenter", "focus"]) element.addEventListener(event, show);
+  element.addEventListener("blur", () => light(null));
+  // A finger leaves as soon as it has tapped.
+  element.addEventListener("mouseleave", () => light(document.activeElement.dataset?.concept ?? null));
+  return element;
+}
+
+// Each fact reads as a sentence, and the one about the thing in the photo comes first.
+function pathItem(path, result, mark) {
+  const facts = path.edges.toReversed().map((edge) => {
+    const [head, tail] = ["head", "tail"].map((end) => node(edge[end], edge[`${end}_text`] ?? spoken(edge[end]), result, mark));
+    const verb = html("span", { class: "relation" }, edge.wording ?? data.verbs[edge.relation]);
+    return html("span", { class: "fact" }, head, " ", verb, " ", tail, edge.file ? html("cite", {}, ` ${origin(edge)}`) : "");
+  });
+  return html("li", {}, ...facts);
+}
+
+function sourceOf(result, photo) {
+  if (result.source === "conceptnet") return "From ConceptNet";
+  if (result.source === "facts") return citedEdges(result).every(isExample) && !result.query ? "From your example photos" : "From your tables";
+  return `${photo ? "Seen in the photo, or recalled by a model" : "Recalled by a model"}. No fact backs it.`;
+}
+
+function markCited(result, photo) {
+  const concepts = new Set(result.paths.flatMap((path) => path.concepts));
+  const around = result.answer === null ? null : String(result.subject?.box ?? "");
+  const hasSubject = around && result.objects.some(({ box }) => String(box) === around);
+  const isCited = (object) => (hasSubject ? String(object.box) === around : (object.concepts ?? []).some((each) => concepts.has(each)));
+  showPhoto(photo, result.objects, isCited);
+}
+
+// `found` has what the service adds: whole rows by their origin, and example photos by their file.
+function showAnswer(turn, result, photo, found = { rows: new Map(), examples: new Map() }) {
+  let draw = () => markCited(result, photo);
+  const mark = () => {
+    if (marked !== turn) draw();
+    marked = turn;
+  };
+  const note = (text) => html("p", { class: "note" }, text);
+  const verdict = html("p", { class: "prediction" }, html("strong", { class: "answer" }, result.answer ?? "I don't know"));
+  turn.append(verdict);
+  if (result.answer === null) turn.append(html("p", { class: "reason" }, result.reason));
+  else {
+    verdict.append(" ", html("span", { class: "confidence" }, certainty(result.confidence)));
+    const examples = new Map(citedEdges(result).filter(isExample).map((edge) => [edge.file, edge]));
+    const paths = result.paths.filter(({ edges }) => !edges.every((edge) => isInARow(edge) || isExample(edge)));
+    turn.append(
+      html("p", { class: "source" }, sourceOf(result, photo)),
+      html("ol", { class: "paths", "aria-label": "The cited facts" }, ...paths.map((path) => pathItem(path, result, mark))),
+      ...citedRows(result, found.rows),
+      ...[...examples].map(([file, edge]) => exampleFigure(edge, found.examples.get(file))),
+    );
+    if (result.query) turn.append(note(`Read as: ${result.query.text}.`));
+    else if (result.subject && result.subject.name !== result.answer) turn.append(note(`About: ${result.subject.name}.`));
   }
-}
-
-function showPhoto(photo, objects, cited = new Set()) {
-  byId("picture").hidden = !photo && !objects.length;
-  byId("frame").hidden = !photo;
-  if (photo) byId("photo").src = photo.preview;
-  byId("boxes").replaceChildren();
-  byId("tags").replaceChildren();
-  byId("frame").classList.remove("lit");
-  const boxed = new Set();
-  const unboxed = [];
-  const listed = new Set();
-  marks = [];
-  for (const { label, score, box, concepts = [] } of objects) {
-    const isCited = concepts.some((concept) => cited.has(concept));
-    if (!isCited && score !== null && score < 0.5) continue;
-    const isBoxed = box && photo?.width;
-    if (!isBoxed && listed.has(label)) continue;
-    const element = isBoxed ? html("div", { class: "box" }, html("span", {}, label)) : html("li", {}, label);
-    if (isBoxed) {
-      const [left, top, right, bottom] = box.map((at, n) => (100 * at) / (n % 2 ? photo.height : photo.width));
-      const sides = { left, top, width: right - left, height: bottom - top };
-      for (const [side, share] of Object.entries(sides)) element.style[side] = `${share}%`;
-      concepts.forEach((concept) => boxed.add(concept));
-    } else {
-      unboxed.push(...concepts);
-      listed.add(label);
-    }
-    element.classList.toggle("cited", isCited);
-    element.addEventListener("pointerenter", () => light(concepts[0]));
-    element.addEventListener("pointerleave", () => light(null));
-    byId(isBoxed ? "boxes" : "tags").append(element);
-    marks.push([element, concepts]);
+  const others = result.runners_up.filter((guess) => guess.confidence >= 0.005);
+  if (others.length) turn.append(note(`Or: ${others.map((guess) => `${guess.answer} (${percent(guess.confidence)})`).join(", ")}.`));
+  if (result.traversal?.length) {
+    const { list, drawStep } = traversalOf(result, photo, () => (marked = turn));
+    turn.append(note("Choose a step to see where it leads."), list);
+    draw = drawStep;
   }
-  // A tag has no box: it is said of the whole photo.
-  marks.push([byId("frame"), unboxed.filter((concept) => !boxed.has(concept))]);
+  turn.addEventListener("click", mark);
+  if (!turn.previousElementSibling) mark();
 }
-
-function clearAnswer() {
-  shown = null;
-  byId("prediction").hidden = true;
-  byId("note").textContent = "";
-  byId("graph").classList.add("absent");
-  byId("facts").replaceChildren();
-  byId("steps").replaceChildren();
-}
-
-function origin(edge) {
-  const cell = ["sheet", "row", "column"].filter((part) => edge[part]).map((part) => `${part} ${edge[part]}`);
-  return [[edge.file, ...cell].join(", "), edge.source].filter(Boolean).join(": ");
-}
-
-let shown = null;
-
-function showAnswer(result, photo) {
-  clearAnswer();
-  shown = result;
-  showPhoto(photo, result.objects, new Set(result.paths.flatMap((path) => path.concepts)));
-  byId("prediction").hidden = false;
-  byId("answer").textContent = result.answer ?? "I don't know";
-  byId("confidence").textContent = result.answer === null ? "" : `confidence ${percent(result.confidence)}`;
-  const others = result.runners_up.filter((guess) => guess.confidence >= 0.005).map((guess) => `${guess.answer} (${percent(guess.confidence)})`);
-  const notes = others.length ? [`Or: ${others.join(", ")}.`] : [];
-  if (result.answer === null) notes.push(result.reason);
-  else if (result.query) notes.push(`Read as: ${result.query.text}.`);
-  else if (result.traversal?.length) notes.push("Choose a step to see where it leads.");
-  else if (!result.paths.length) notes.push("A model saw or recalled this; no fact of the graph says so.");
-  byId("note").textContent = notes.join(" ");
-  for (const path of result.paths) {
-    const origins = path.edges.filter((edge) => edge.file).map(origin);
-    const credits = [...new Set(origins)].flatMap((each) => [" ", html("cite", {}, `[${each}]`)]);
-    byId("facts").append(html("li", {}, path.text, ...credits));
-  }
-  if (result.traversal) showTraversal(result, photo);
-  drawGraph();
-}
-
-const LINE_HEIGHT = 16;
-const LETTER_WIDTH = 7.8;
-const MOST_LINES = 3;
-
-function wrapped(name, letters) {
-  const lines = name.match(new RegExp(`\\S.{0,${letters - 1}}(?=\\s|$)|\\S{${letters}}`, "gu"));
-  if (lines.length > MOST_LINES) lines[MOST_LINES - 1] = `${lines[MOST_LINES - 1].slice(0, -1)}…`;
-  return lines.slice(0, MOST_LINES);
-}
-
-// What is seen, the middle concepts and the question's each have a column, so edges never skip one.
-function places(paths) {
-  const columns = [1, 2, 3, 4, 5, 6]
-    .map((depth) => new Set(paths.map((path) => path.concepts.at(-depth)).filter(Boolean)))
-    .filter((column) => column.size);
-  const width = byId("result").clientWidth;
-  const letters = Math.max(2, Math.floor((width / (1.6 * columns.length - 0.6) - 14) / LETTER_WIDTH));
-  const texts = columns.map((column) => [...column].map((concept) => [concept, wrapped(spoken(concept), letters)]));
-  const lines = Math.max(...texts.flat().map(([, text]) => text.length));
-  const height = (LINE_HEIGHT * lines + 36) * Math.max(...columns.map((column) => column.size));
-  const nodes = texts.map((column, n) => new Map(column.map(([concept, text], row) => {
-    const half = (Math.max(...text.map((line) => line.length)) * LETTER_WIDTH + 14) / 2;
-    const x = n === 0 ? half + 2 : n === columns.length - 1 ? width - half - 2 : (width * n) / (columns.length - 1);
-    return [concept, { x, y: (height * (row + 0.5)) / column.length, half, text, column: n, degree: 0 }];
-  })));
-  return { nodes, width, height };
-}
-
-function drawnEdge({ from, to, labels }) {
-  const way = to.column - from.column;
-  const [x1, x2] = [from.x + way * from.half, to.x - way * (to.half + 8)];
-  const middle = (x1 + x2) / 2;
-  // A label sits nearer to the end with fewer edges, where they have fanned out.
-  const along = 0.5 + 0.2 * Math.sign(from.degree - to.degree);
-  const y = from.y + (to.y - from.y) * along ** 2 * (3 - 2 * along) - 8;
-  return [
-    svg("path", { class: "edge", d: `M${x1},${from.y} C${middle},${from.y} ${middle},${to.y} ${x2},${to.y}` }),
-    svg("path", { class: "arrow", d: `M${x2},${to.y - 4} l${8 * way},4 l${-8 * way},4` }),
-    svg("text", { class: "relation", x: middle, y }, [...labels].join(", ")),
-  ];
-}
-
-function links(paths, nodes) {
-  const found = new Map();
-  for (const { concepts, edges } of paths) {
-    edges.forEach((edge, n) => {
-      const ends = [n, n + 1].map((at) => nodes[concepts.length - 1 - at].get(concepts[at]));
-      const [from, to] = edge.head === concepts[n] ? ends : ends.reverse();
-      const key = JSON.stringify([from.column, to.column, edge.head, edge.tail]);
-      if (!found.has(key)) {
-        found.set(key, { from, to, labels: new Set() });
-        for (const end of ends) end.degree++;
-      }
-      found.get(key).labels.add(edge.wording ?? edge.relation);
-    });
-  }
-  return [...found.values()];
-}
-
-function drawnNode(concept, { x, y, half, text }) {
-  const isSeen = shown.image_entities.includes(concept);
-  const height = LINE_HEIGHT * text.length + 14;
-  const node = svg(
-    "g",
-    { class: "node", tabindex: 0, role: "img", "aria-label": spoken(concept) + (isSeen ? ", in the photo" : "") },
-    svg("title", {}, spoken(concept)),
-    svg("rect", { x: x - half, y: y - height / 2, width: 2 * half, height, rx: 8 }),
-    ...text.map((line, n) => svg("text", { x, y: y + LINE_HEIGHT * (n - (text.length - 1) / 2) }, line)),
-  );
-  node.dataset.concept = concept;
-  node.classList.toggle("seen", isSeen);
-  node.classList.toggle("answer", shown.answers.some((answer) => answer.toLowerCase() === spoken(concept)));
-  for (const event of ["pointerenter", "focus"]) node.addEventListener(event, () => light(concept));
-  for (const event of ["pointerleave", "blur"]) {
-    node.addEventListener(event, () => light(document.activeElement.dataset?.concept ?? null));
-  }
-  return node;
-}
-
-function drawGraph() {
-  if (!shown?.paths.length) return;
-  const { nodes, width, height } = places(shown.paths);
-  const edges = links(shown.paths, nodes).flatMap(drawnEdge);
-  const isLabel = (element) => element.matches("text");
-  const graph = byId("graph");
-  graph.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  graph.replaceChildren(
-    ...edges.filter((element) => !isLabel(element)),
-    ...edges.filter(isLabel),
-    ...nodes.flatMap((column) => [...column]).map(([concept, place]) => drawnNode(concept, place)),
-  );
-  graph.classList.remove("absent");
-}
-
-// A phone's keyboard and address bar change only the height, and drawing again would lose the focus.
-let drawnWidth = innerWidth;
-addEventListener("resize", () => {
-  if (innerWidth !== drawnWidth) drawGraph();
-  drawnWidth = innerWidth;
-});

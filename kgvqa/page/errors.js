@@ -8,9 +8,8 @@ const OUTCOMES = {
   all: () => true,
 };
 
-const { report, rows, thumbnails, photos_left_out } = JSON.parse(byId("data").textContent);
+const { report, rows, thumbnails, photos_left_out } = data;
 const photos = new Map(thumbnails);
-const number = (count) => count.toLocaleString("en");
 const categoryOf = (row) => row.category ?? row.question.toLowerCase().split(/\s+/, 2).join(" ");
 rows.sort((a, b) => b.confidence - a.confidence);
 

@@ -1,11 +1,11 @@
 // Shows what `kgvqa explain` put into the document.
 
-const { question, result, photo, routes, map, expected } = JSON.parse(byId("data").textContent);
+const { question, result, photo, routes, map, expected } = data;
 if (result) {
-  byId("asked").hidden = false;
-  byId("asked").textContent = document.title = question;
-  showAnswer(result, photo);
-  if (expected) byId("note").append(` ${expected}`);
+  document.title = question;
+  const turn = newTurn(question);
+  showAnswer(turn, result, photo);
+  if (expected) turn.append(html("p", { class: "note" }, expected));
 }
 if (routes) showRoutes(routes);
 if (map) showMap(map);

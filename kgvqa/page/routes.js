@@ -2,6 +2,10 @@
 
 const COLOURS = ["#4e79a7", "#f28e2b", "#e15759", "#76b7b2", "#59a14f", "#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#17becf", "#8c8c8c"];
 
+const SVG = "http://www.w3.org/2000/svg";
+const svg = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS(SVG, tag), attributes, children);
+
 function section(title, explanation, ...content) {
   const parts = [html("h2", {}, title), html("p", { class: "faint" }, explanation), ...content];
   document.querySelector("main").append(html("section", {}, ...parts));

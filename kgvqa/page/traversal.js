@@ -2,12 +2,16 @@
 
 function showStep({ objects: shares }, objects, photo) {
   const likeliest = Math.max(...shares);
-  const visited = objects.map((object, n) => ({ ...object, label: `${object.label} ${percent(shares[n])}`, score: null, concepts: [n], share: shares[n] }));
-  const strong = visited.filter(({ share }) => share >= 0.3 * likeliest).flatMap(({ concepts }) => concepts);
-  showPhoto(photo, visited.filter(({ share }) => share >= 0.02), new Set(strong));
+  const visited = objects.map((object, n) => ({ ...object, label: `${object.label} ${percent(shares[n])}`, score: null, share: shares[n] }));
+  showPhoto(photo, visited.filter(({ share }) => share >= 0.02), ({ share }) => share >= 0.3 * likeliest);
 }
 
-function showTraversal({ traversal, objects }, photo) {
+function traversalOf({ traversal, objects }, photo, onChoice) {
+  let chosen = traversal.length - 1;
+  function drawStep() {
+    buttons.forEach((each, n) => each.setAttribute("aria-pressed", n === chosen));
+    showStep(traversal[chosen], objects, photo);
+  }
   const buttons = traversal.map((step, number) => {
     const heaviest = Math.max(...step.words.map(({ weight }) => weight));
     const words = step.words.flatMap(({ word, weight }) => {
@@ -16,14 +20,14 @@ function showTraversal({ traversal, objects }, photo) {
       return [mark, " "];
     });
     const best = step.objects.indexOf(Math.max(...step.objects));
-    const place = best < 0 ? "nothing is seen" : `${objects[best].label} ${percent(step.objects[best])}`;
-    const button = html("button", { type: "button" }, ...words, html("b", {}, `→ ${place}`));
-    button.addEventListener("click", () => {
-      buttons.forEach((each, n) => each.setAttribute("aria-pressed", n === number));
-      showStep(step, objects, photo);
-    });
-    return button;
+    const end = best < 0 ? "nothing is seen" : `${objects[best].label} ${percent(step.objects[best])}`;
+    const choose = () => {
+      chosen = number;
+      drawStep();
+      onChoice();
+    };
+    return button({}, choose, ...words, html("b", {}, `→ ${end}`));
   });
-  byId("steps").replaceChildren(...buttons.map((button) => html("li", {}, button)));
-  buttons.at(-1)?.click();
+  const items = buttons.map((each) => html("li", {}, each));
+  return { list: html("ol", { class: "steps", "aria-label": "The steps of the reasoning" }, ...items), drawStep };
 }

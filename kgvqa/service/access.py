@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 # A browser sends no token for a page, and "/" and these hold nothing of the user's.
 _OPEN_PATHS = ("/docs", "/openapi.json")
+_SEND_TOKEN = "Send the service's KGVQA_TOKEN as `Authorization: Bearer TOKEN`."
 
 
 class Access:
@@ -33,13 +34,16 @@ class Access:
                 "This Host is not the service's. To allow it, pass --allow-host to kgvqa serve."
             )
             return JSONResponse({"detail": detail}, 400)
-        if headers.get("origin", f"//{host}").partition("//")[2].lower() != host.lower():
+        is_open = scope["path"] == "/" or scope["path"].startswith(_OPEN_PATHS)
+        is_foreign = headers.get("origin", f"//{host}").partition("//")[2].lower() != host.lower()
+        # Another site's <img> sends no Origin.
+        if is_foreign or (not is_open and headers.get("sec-fetch-site", "").endswith("-site")):
             return JSONResponse({"detail": "Pages of other sites may not call this service."}, 403)
-        if self._token and not (scope["path"] == "/" or scope["path"].startswith(_OPEN_PATHS)):
+        if self._token and not is_open:
             scheme, _, token = headers.get("authorization", "").partition(" ")
             matches = secrets.compare_digest(token.strip().encode(), self._token.encode())
             if scheme.lower() != "bearer" or not matches:
-                detail = "Send the service's KGVQA_TOKEN as `Authorization: Bearer TOKEN`."
+                detail = "That token is wrong. " * (scheme.lower() == "bearer") + _SEND_TOKEN
                 return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
         return None
 

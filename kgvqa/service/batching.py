@@ -29,14 +29,26 @@ TEXTS_PER_PASS = 128
 ANSWERS_PER_PASS = 32
 
 
+class Worker:
+    """A thread that does one thing at a time, and nothing for a caller who has gone."""
+
+    def __init__(self) -> None:
+        self._thread, self._lock = ThreadPoolExecutor(1), asyncio.Lock()
+
+    async def run[T](self, work: Callable[[], T], check: Check) -> T:
+        async with self._lock:
+            await check()
+            return await asyncio.wrap_future(self._thread.submit(work))
+
+
 class Batcher:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         # Always the same thread, because torch starts a team of workers for each that calls it.
         self.thread = ThreadPoolExecutor(1)
-        # Photos have their own, so that they do not hold up every other question.
-        self._photo_thread = ThreadPoolExecutor(1)
-        self._lock, self._photo_lock = asyncio.Lock(), asyncio.Lock()
+        # These have their own, so that they do not hold up every question.
+        self.photos, self.tables = Worker(), Worker()
+        self._lock = asyncio.Lock()
         self._waiting: deque[tuple[Sequence[Request], asyncio.Future[list[Retrieved]]]] = deque()
 
     async def paths(self, requests: Sequence[Request], check: Check) -> list[Retrieved]:
@@ -60,7 +72,7 @@ class Batcher:
         for part in list(chunks(by_length, TEXTS_PER_PASS)) or [[]]:
             await check()
             encode = partial(self._engine.encode, [Retrieved([], [], list(part))], TEXTS_PER_PASS)
-            encoded = (await self._run(encode)).only()
+            encoded = (await self.run(encode)).only()
             vectors |= zip(encoded.texts, encoded.vectors, strict=False)
         vectors[""] = np.zeros_like(encoded.vectors[0])
         count = max((request.k or 1 for request in requests), default=1)
@@ -72,15 +84,10 @@ class Batcher:
         answers: list[Answer] = []
         for part in chunks(requests, ANSWERS_PER_PASS):
             await check()
-            answers += await self._run(partial(list, self._engine.ask_batch(part)))
+            answers += await self.run(partial(list, self._engine.ask_batch(part)))
         return answers
 
-    async def on_photo[T](self, work: Callable[[bytes], T], photo: bytes, check: Check) -> T:
-        async with self._photo_lock:
-            await check()
-            return await asyncio.wrap_future(self._photo_thread.submit(work, photo))
-
-    async def _run[T](self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self.thread.submit(work))
 
     async def _next_pass(self) -> None:
@@ -90,7 +97,7 @@ class Batcher:
             parts.append(self._waiting.popleft())
             requests += parts[-1][0]
         try:
-            found = iter(await self._run(lambda: list(self._engine.paths_batch(requests))))
+            found = iter(await self.run(lambda: list(self._engine.paths_batch(requests))))
         except Exception as error:
             for _, answer in parts:
                 answer.set_exception(error)

@@ -2,15 +2,33 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import fastapi
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
 
 from ingest.files import first_fault
 from kg.errors import KgvqaError
-from kgvqa.requests import Labels, PathCount, QuestionText, Request, checked
+from kgvqa.requests import (
+    MAX_LABEL_CHARACTERS,
+    Corners,
+    Labels,
+    PathCount,
+    QuestionText,
+    Request,
+    checked,
+)
+from kgvqa.service.batching import Check
 
 MAX_JSON_BYTES = 8 * 2**20
 MAX_FORM_BYTES = 64 * 2**20
@@ -23,7 +41,12 @@ _LAYOUT = (
     'Send {"question", "labels", "k"} or a list of them as application/json, '
     "or a form with question and an image upload."
 )
-_UPLOADS_ONLY = "image must be a file uploaded in a multipart form, not a path or a URL"
+_UPLOADS_ONLY = "{} must be a file uploaded in a multipart form, not a path or a URL"
+_TOO_LARGE = {
+    "image": "The photo is over {} MiB. Scale it down.",
+    "table": "The table is over {} MiB. Split it, or load it with `kgvqa ingest facts`.",
+    "json": "The body is over {} MiB. Split the batch.",
+}
 
 
 class QuestionBody(BaseModel):
@@ -41,12 +64,12 @@ class QuestionBody(BaseModel):
     @classmethod
     def _names_no_picture(cls, fields: Any) -> Any:
         if isinstance(fields, dict) and "image" in fields:
-            raise ValueError(_UPLOADS_ONLY)
+            raise ValueError(_UPLOADS_ONLY.format("image"))
         return fields
 
 
-_IMAGE = {"type": "string", "format": "binary"}
-_BOX = {"type": "string", "description": "For /ask: x1,y1,x2,y2 around the thing that is meant."}
+_FILE = {"type": "string", "format": "binary"}
+_BOX = {"type": "string", "description": "x1,y1,x2,y2 around the thing that is meant."}
 _ONE = TypeAdapter(QuestionBody)
 _BATCH = TypeAdapter(
     Annotated[list[QuestionBody], Field(max_length=MAX_BATCH_QUESTIONS, fail_fast=True)]
@@ -60,35 +83,74 @@ def openapi() -> dict[str, Any]:
     fields = {name: one["properties"][name] for name in ("question", "k", "only_facts")}
     form = {
         "type": "object",
-        "properties": fields | {"image": _IMAGE, "box": _BOX},
+        "properties": fields | {"image": _FILE, "box": _BOX},
         "required": ["question", "image"],
     }
     content = {"application/json": {"schema": {"oneOf": [one, batch]}}, _FORMS[0]: {"schema": form}}
     return {"requestBody": {"required": True, "content": content}}
 
 
-def photo_openapi() -> dict[str, Any]:
-    form = {"type": "object", "properties": {"image": _IMAGE}, "required": ["image"]}
+class PhotoForm(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    box: Annotated[Corners | None, WithJsonSchema(_BOX)] = None
+
+
+class ExampleForm(PhotoForm):
+    thing: Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS, description="What it shows.")]
+
+
+class TableForm(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    key: Annotated[str | None, Field(description="The column that names each row's thing.")] = None
+    name: Annotated[str | None, Field(description="It replaces the table of this name.")] = None
+
+
+class Upload(NamedTuple):
+    content: bytes
+    name: str
+
+
+def upload_openapi(file: str, fields: type[BaseModel]) -> dict[str, Any]:
+    form = fields.model_json_schema()
+    form["properties"][file], form["required"] = _FILE, [file, *form.get("required", ())]
     return {"requestBody": {"required": True, "content": {_FORMS[0]: {"schema": form}}}}
 
 
-async def read_photo(request: fastapi.Request) -> bytes:
-    async with _limited(request, MAX_FORM_BYTES).form(max_files=1, max_fields=1) as form:
-        if not isinstance(upload := form.get("image"), UploadFile):
-            raise KgvqaError(f"{_UPLOADS_ONLY}.")
-        return await upload.read()
+async def read_upload[T: BaseModel](
+    request: fastapi.Request, file: str, fields: type[T]
+) -> tuple[Upload, T]:
+    """The form's file of that name, and its other fields."""
+    limited = _limited(request, MAX_FORM_BYTES, _TOO_LARGE[file])
+    async with limited.form(max_files=1, max_fields=_MAX_FORM_FIELDS) as form:
+        if not isinstance(upload := form.get(file), UploadFile):
+            raise KgvqaError(f"{_UPLOADS_ONLY.format(file)}.")
+        try:
+            given = fields.model_validate({k: v for k, v in form.items() if k != file and v != ""})
+        except ValidationError as error:
+            raise KgvqaError(f"{first_fault(error)[:300]}.") from error
+        return Upload(await upload.read(), upload.filename or ""), given
 
 
 async def read(request: fastapi.Request, k: int) -> Request | list[Request]:
     """Each request that is returned has its own `k`, or else this one."""
-    is_form = request.headers.get("content-type", "").lower().startswith(_FORMS)
-    limited = _limited(request, MAX_FORM_BYTES if is_form else MAX_JSON_BYTES)
-    return await _from_form(limited, k) if is_form else _from_json(await limited.body(), k)
+    if request.headers.get("content-type", "").lower().startswith(_FORMS):
+        return await _from_form(_limited(request, MAX_FORM_BYTES, _TOO_LARGE["image"]), k)
+    return _from_json(await _limited(request, MAX_JSON_BYTES, _TOO_LARGE["json"]).body(), k)
 
 
-def _limited(request: fastapi.Request, limit: int) -> fastapi.Request:
+def still_there(request: fastapi.Request) -> Check:
+    async def check() -> None:
+        if await request.is_disconnected():
+            raise ClientDisconnect
+
+    return check
+
+
+def _limited(request: fastapi.Request, limit: int, refusal: str) -> fastapi.Request:
     """Starlette's own limit would not tell the caller what it is."""
-    detail = f"The body is over {limit >> 20} MiB. Split the batch, or scale the picture down."
+    detail = refusal.format(limit >> 20)
     if int(request.headers.get("content-length", 0)) > limit:
         raise fastapi.HTTPException(413, detail)
     received = 0
@@ -139,7 +201,9 @@ async def _from_form(request: fastapi.Request, k: int) -> Request:
         fields: dict[str, Any] = {name: value for name, value in form.multi_items() if value != ""}
         for name, value in fields.items():
             if isinstance(value, UploadFile) != (name == "image"):
-                raise KgvqaError(f"{_UPLOADS_ONLY}, and nothing else may be a file.")
+                raise KgvqaError(
+                    f"{_UPLOADS_ONLY.format('image')}, and nothing else may be a file."
+                )
         if len(form.getlist("labels")) > 1:
             fields["labels"] = form.getlist("labels")
         if (upload := fields.pop("image", None)) and (upload.filename or upload.size):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, create_model
 from ingest.detections import DetectedObject
 from kg.info import GraphInfo
 from kg.paths import GraphPath
-from kgvqa.answering.answer import Answer, WordWeight
+from kgvqa.answering.answer import Answer, Guess, Subject, WordWeight
 from retrieval.retriever import Retrieved
 
 _ID = {"id": (str | int | None, None)}
@@ -41,6 +41,54 @@ class Photo(BaseModel):
     width: int
     height: int
     objects: list[DetectedObject]
+    subject: described(Subject | None)  # type: ignore[valid-type]
+    confidence: Annotated[float, Field(description="That the subject is named rightly.")]
+    runners_up: described(list[Guess])  # type: ignore[valid-type]
+
+
+class TableSize(BaseModel):
+    file: str
+    facts: int
+
+
+class TableList(BaseModel):
+    tables: list[TableSize]
+    editable: Annotated[bool, Field(description="Whether the service was started with --edit.")]
+
+
+class TableCell(BaseModel):
+    column: str
+    text: str
+
+
+class TableRow(BaseModel):
+    file: str
+    sheet: str
+    row: int | None
+    cells: list[TableCell]
+
+
+class ListedThing(BaseModel):
+    name: str
+    facts: int
+    examples: int
+    summary: Annotated[list[str], Field(description="Its first few values.")]
+
+
+class ThingList(BaseModel):
+    things: list[ListedThing]
+    more: Annotated[int, Field(description="How many follow these.")]
+
+
+class ExampleName(BaseModel):
+    thing: str
+    file: str
+
+
+class ThingDetails(BaseModel):
+    name: str
+    tables: list[TableRow]
+    examples: list[ExampleName]
 
 
 class Health(BaseModel):

@@ -14,6 +14,7 @@ from kgvqa.console import say
 from kgvqa.engine import Engine
 from kgvqa.service.app import create_app
 from kgvqa.service.batching import Batcher
+from kgvqa.service.own_data import OwnData
 from kgvqa.workspace.layout import Workspace
 
 MAX_CONNECTIONS = 1024
@@ -26,6 +27,7 @@ def serve(
     host: str,
     port: int,
     other_hosts: Collection[str],
+    may_edit: bool,
     ready: Callable[[str], None],
 ) -> None:
     """Run until interrupted. `ready` is given the service's address."""
@@ -36,9 +38,11 @@ def serve(
     ):
         batcher = Batcher(engine)
         if engine.health() is None:
-            say(f"There is no graph yet in {engine.store}. It will be used once it is ingested.")
+            remedy = "Load a table on the page." if may_edit else "It is used once it is ingested."
+            say(f"There is no graph yet in {engine.store}. {remedy}")
         batcher.thread.submit(engine.warm_up).result()
-        app = create_app(batcher, engine, [host, *other_hosts], token)
+        own_data = OwnData(workspace.graph_store, may_edit)
+        app = create_app(batcher, engine, own_data, [host, *other_hosts], token)
         # A full collection would walk every object of torch and spaCy in the middle of a request.
         gc.freeze()
         address, port = listener.getsockname()[:2]

@@ -2,24 +2,28 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from itertools import count
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from ingest.detections import Box, Detections
 from ingest.example_photos import NamedPhoto, photos_of_folder
-from ingest.photos import PhotoError, content_digest, thumbnail
+from ingest.photos import PhotoError, crops_of, open_photo, thumbnail
 from kg.errors import KgvqaError
 from kg.examples import ExamplePhoto
 from kg.paths import concept_name, printable
 from kg.store import GraphStore
 from kgvqa.console import progress
+from kgvqa.vision.boxes import WHOLE, shares_within
 from kgvqa.vision.extraction import Extractor, opened
-from kgvqa.vision.recognition import Recogniser, example_vectors
+from kgvqa.vision.recognition import UPLOADED, Recogniser, example_content, example_vectors
 from retrieval.cache import chunks, digest
 
 Report = dict[str, Any]
 
 _PHOTOS_PER_CHANGE = 8
 _ROUNDS, _MOST_LISTED = 5, 50
+_LONGEST_NAME = 100
 
 
 def ingest_folder(store: GraphStore, folder: Path) -> Report:
@@ -31,6 +35,22 @@ def ingest_folder(store: GraphStore, folder: Path) -> Report:
     return report
 
 
+def add_upload(store: GraphStore, thing: str, photo: bytes, name: str, box: Box | None) -> Report:
+    """`box` is in pixels. If that very photo or box was uploaded as another thing, it moves."""
+    if not any(map(str.isalnum, thing := printable(thing))):
+        raise KgvqaError("The thing's name has no word. Type what the photo shows.")
+    width, height = open_photo(photo).size
+    part = box and shares_within(box, Detections(objects=[], width=width, height=height))
+    part = None if part == WHOLE else part
+    # A phone may give every photo the same name.
+    taken = {each.file for each in store.examples.all()}
+    path = PureWindowsPath(printable(name).replace(":", " ")[-_LONGEST_NAME:])
+    copies = (f" ({n})" * (n > 1) for n in count(1))
+    files = (f"{thing}/{path.stem or 'photo'}{copy}{path.suffix}" for copy in copies)
+    named = NamedPhoto(thing, photo, next(x for x in files if x not in taken), part)
+    return add_photos(store, [named], UPLOADED, replaces=False) | {"thing": thing}
+
+
 def add_photos(
     store: GraphStore, photos: Sequence[NamedPhoto], source: str, replaces: bool
 ) -> Report:
@@ -39,7 +59,7 @@ def add_photos(
     model, skipped, wanted = extractor.embedder_identity, list[str](), {}
     for photo in photos:
         try:
-            content = content_digest(photo.path)
+            content = example_content(photo.photo, photo.box)
         except PhotoError as fault:
             skipped.append(str(fault))
         else:
@@ -87,11 +107,11 @@ def _encode(
     with progress("Example photos", len(new)) as advance:
         for part in chunks(new, _PHOTOS_PER_CHANGE):
             images, examples = [], []
-            for (_, example), pixels in zip(part, opened([x.path for x, _ in part]), strict=True):
+            for (x, example), pixels in zip(part, opened([x.photo for x, _ in part]), strict=True):
                 if isinstance(pixels, PhotoError):
                     faults.append(str(pixels))
                 else:
-                    images.append(pixels.image)
+                    images += crops_of(x.photo, [x.box]) if x.box else [pixels.image]
                     examples.append(example)
             if images:
                 vectors = example_vectors(extractor, images, [each.thing for each in examples])
@@ -130,7 +150,7 @@ def remove_examples(store: GraphStore, name: str) -> Report:
     """`name` is a thing, a photo as it is listed, or a folder that was ingested."""
     stored, folder = store.examples.all(), printable(str(Path(name).expanduser().resolve()))
     found = (
-        [each for each in stored if concept_name(each.thing) == concept_name(name)]
+        of_thing(stored, name)
         or [each for each in stored if each.file == name]
         or [each for each in stored if each.source == folder]
     )
@@ -138,6 +158,17 @@ def remove_examples(store: GraphStore, name: str) -> Report:
         raise KgvqaError(
             f"No example is of {name}, or from there. `kgvqa examples list` has them all."
         )
+    return remove(store, found)
+
+
+def of_thing(
+    stored: Sequence[ExamplePhoto], thing: str, file: str | None = None
+) -> list[ExamplePhoto]:
+    concept = concept_name(thing)
+    return [x for x in stored if file in (None, x.file) and concept_name(x.thing) == concept]
+
+
+def remove(store: GraphStore, found: Sequence[ExamplePhoto]) -> Report:
     store.examples.remove([each.key for each in found])
     return {"removed": len(found), "things": sorted({each.thing for each in found})}
 

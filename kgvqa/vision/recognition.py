@@ -1,4 +1,9 @@
-"""The user's own things in a photo, known from their examples."""
+"""The user's own things in a photo, known from their examples.
+
+A photo is described by SigLIP's pooled vector and the mean of its patches in a middle layer, and
+is compared with each thing's mean. If no thing fills it, the patches that are most like a thing
+give regions, which are cut out and described in turn.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,8 +27,10 @@ from kgvqa.workspace import caches
 from retrieval.cache import digest
 from retrieval.encoders.text import Floats
 
-VERSION = 6
+VERSION = 7
 """Part of every cache key. Raise it with any change to what is recognised."""
+UPLOADED = ""
+"""The source of the examples that came through the service. No table or folder has that name."""
 
 _FAINTEST = 0.005
 # A photo of several things, or of a small one, scores far less than this as a whole.
@@ -66,6 +73,11 @@ class Recognised(NamedTuple):
 _RESULTS = TypeAdapter(
     list[Recognised], config={"ser_json_bytes": "base64", "val_json_bytes": "base64"}
 )
+
+
+def example_content(photo: Photo, box: Box | None) -> str:
+    content = content_digest(photo)
+    return content if box in (None, WHOLE) else digest(content, box)
 
 
 def example_vectors(
@@ -152,14 +164,23 @@ class Recogniser:
         if not self.examples:
             return []
         if box:
-            return [x for x in self._in_regions(photo, [box]) if x.is_own >= _FAINTEST]
+            [inside] = self._in_regions(photo, [box])
+            return [x for x in [self._as_labelled(photo, inside)] if x.is_own >= _FAINTEST]
         embedded = self._extractor.embedded_photo(photo)
-        whole = self._recognised(WHOLE, embedded.appearance_3V)
+        whole = self._as_labelled(photo, self._recognised(WHOLE, embedded.appearance_3V))
         if whole.fills_the_photo and not finds_all:
             return [whole]
         regions = likely_regions(embedded.patches_PV.astype(np.float32), self._directions_TV)
         parts = self._one_thing_each(photo, list(regions), finds_all)
         return _distinct(whole, [each for each in parts if each.is_own >= _FAINTEST_REGION])
+
+    def _as_labelled(self, photo: Photo, found: Recognised) -> Recognised:
+        """Where the user has said what that very part of that photo is, their word holds."""
+        content = example_content(photo, found.box)
+        for each in self.examples:
+            if (each.content, each.source) == (content, UPLOADED):
+                return found._replace(names=[(each.thing, 1.0)], example=each.file)
+        return found
 
     def _one_thing_each(self, photo: Photo, boxes: list[Box], finds_all: bool) -> list[Recognised]:
         """Like things side by side make one region, so a large doubtful one is tried in halves."""

@@ -25,7 +25,7 @@ PAGES = {
 }
 # They set up a machine, need Docker or several hosts, or are what runs this test.
 NOT_RUN = re.compile(
-    r"(make|source|export|pip|docker|torchrun|python -m (pytest|benchmarks))\b"
+    r"(make|\.venv|source|export|pip|docker|torchrun|python -m (pytest|benchmarks))\b"
     r"|.*(--devices|KGVQA_T)"
 )
 BRIEF = [
@@ -57,7 +57,7 @@ def desk(tmp_path_factory):
         val = json.loads(Path("gqa/val_balanced_questions.json").read_text())
         testdev = {f"1{key}": question for key, question in val.items()}
         Path("gqa/testdev_balanced_questions.json").write_text(json.dumps(testdev))
-        photos = ["PHOTO.jpg", "photo.jpg", "new.jpg", "photos/a.jpg", "depot/a.jpg", "depot/b.jpg"]
+        photos = ["photo.jpg", "new.jpg", "photos/a.jpg", "depot/a.jpg", "depot/b.jpg"]
         photos += ["examples/cat.jpg", "examples/cup.jpg"]
         photos += [f"gqa/images/{n}.jpg" for n in range(24)]
         photos += [f"fvqa/new_dataset_release/images/{n}.jpg" for n in range(40)]
@@ -66,8 +66,7 @@ def desk(tmp_path_factory):
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).symlink_to(CUP_PHOTO if number % 2 else CAT_PHOTO)
         Path("depot/asked.csv").write_text("image,question,answer\na,Where?,shed\nb,Where?,yard\n")
-        for name in ("FACTS.csv", "workshop.csv"):
-            Path(name).write_text(blocks("own-data.md", "csv")[0])
+        Path("workshop.csv").write_text(blocks("tutorial.md", "csv")[0])
         Path("pooled.py").write_text(blocks("own-model.md", "python")[0])
         support.write_features(Path("trainval_36.tsv"), range(32))
         support.write_features(Path("test2015_36.tsv"), range(32, 40))
@@ -121,7 +120,7 @@ def test_each_command_of_a_page_works(page, at_desk, request):
                     run = Path(kgvqa(*typed(words, run))["run"]).name
             else:
                 if words[0] == "curl":
-                    url = url or services.enter_context(serving()).url
+                    url = url or services.enter_context(serving("--edit")).url
                     words = [word.replace("localhost:8000", url) for word in words]
                     words += ["--fail-with-body", "--noproxy", "*"]
                 program = support.KGVQA[0] if words[0] == "python" else words[0]
@@ -131,7 +130,7 @@ def test_each_command_of_a_page_works(page, at_desk, request):
 
 def test_the_python_examples_run(at_desk, capsys):
     names = {}
-    for example in [*blocks("python.md", "python"), *blocks("research.md", "python")]:
+    for example in blocks("python.md", "python"):
         exec(example, names)
     assert "cat can purr" in capsys.readouterr().out
     assert names["again"]["accuracy"] == names["report"]["accuracy"]

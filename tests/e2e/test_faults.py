@@ -1,6 +1,9 @@
 """After any fault the stored state is the old one or the new one, and a rerun finishes the job.
 
 KGVQA_TEST_FAULTS is the number of random moments for each command and fault.
+
+The full form takes about an hour, and needs a file system of 300 MB that it may fill:
+KGVQA_TEST_FAULTS=20 KGVQA_TEST_DISK=/mnt/small pytest tests/e2e/test_faults.py
 """
 
 import hashlib

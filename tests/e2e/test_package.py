@@ -103,7 +103,7 @@ def test_a_git_url_installs_what_the_wheel_holds(installed, tmp_path):
     with zipfile.ZipFile(installed[0]) as wheel:
         names = [name for name in wheel.namelist() if not name.endswith("RECORD")]
         assert [name for name in names if (target / name).read_bytes() != wheel.read(name)] == []
-    expected = "r0001_first_tables.py", "neo4j_2.cypher", "form.js", "LICENSE", "credits.md"
+    expected = "r0001_first_tables.py", "neo4j_2.cypher", "asking.js", "LICENSE", "credits.md"
     assert {Path(name).name for name in names} >= set(expected)
 
 

@@ -15,6 +15,7 @@ from safetensors.numpy import load
 from kgvqa import Engine, Workspace
 from kgvqa.service import responses
 from retrieval.retriever import Retrieved
+from tests.kgvqa.service.test_own_data import CHANGES, STOCK
 from tests.support import (
     ASKED,
     CAT_PHOTO,
@@ -145,7 +146,10 @@ def test_a_bad_request_is_explained(service, sent, status, cause):
 
 def test_the_docs_describe_both_bodies_and_load_nothing_from_elsewhere(service):
     operations = service.get("/openapi.json").json()["paths"]
-    assert operations.keys() == {"/ask", "/photo", "/health", "/paths", "/knowledge"}
+    assert operations.keys() == {
+        *("/ask", "/photo", "/health", "/paths", "/knowledge", "/things", "/thing", "/suggestions"),
+        *("/tables", "/tables/row", "/tables/preview", "/examples", "/examples/photo"),
+    }
     content = operations["/paths"]["post"]["requestBody"]["content"]
     assert content.keys() == {"application/json", "multipart/form-data"}
     links = re.findall(r'(?:src|href)="(.*?)"', service.get("/docs").text)
@@ -170,6 +174,13 @@ def test_a_running_service_follows_ingests_and_asks_for_its_token(store, tmp_pat
             assert client.post("/paths", json=PURR).json() == expected
             health = {"status": "ok", "store": store.place, "graph": kgvqa("status")["graph"]}
             assert client.get("/health").json() == health
+
+
+@pytest.mark.parametrize(("method", "path"), CHANGES)
+def test_nothing_is_changed_without_edit(service, method, path):
+    response = service.request(method, path, files={"table": ("stock.csv", STOCK)})
+    assert (response.status_code, "serve --edit" in response.json()["detail"]) == (403, True)
+    assert service.get("/tables").json() == {"tables": [], "editable": False}
 
 
 def test_it_does_not_start_where_it_should_not(workspace):

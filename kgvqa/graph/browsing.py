@@ -1,0 +1,189 @@
+"""The user's things as they were typed, to be listed, searched and shown in their rows."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+
+from ingest.facts import TYPED
+from kg.chains import Hop
+from kg.examples import ExamplePhoto
+from kg.relations import RELATIONS, is_swapped
+from retrieval.queries.schema import Schema, keys_of, name_keys
+
+Record = dict[str, Any]
+
+MAX_SHOWN_FACTS, MAX_SHOWN_EXAMPLES = 500, 100
+_SUMMARY_VALUES = 4
+_ROW = "file", "sheet", "row"
+
+
+def cells_of(facts: pl.DataFrame) -> pl.DataFrame:
+    """Each fact with its `thing`, `attribute` and `value` as they were typed, and its place."""
+
+    def first_filled(*texts: pl.Expr) -> pl.Expr:
+        return pl.coalesce(each.replace("", None) for each in texts)
+
+    typed = pl.col("typed").replace("", None).str.json_decode(pl.Struct(TYPED))
+    verb = pl.col("relation").cast(str).replace({x: RELATIONS[x].wording for x in RELATIONS})
+    head, tail = (
+        first_filled(pl.col(f"{end}_text"), pl.col(end).str.replace_all("_", " "))
+        for end in ("head", "tail")
+    )
+    cells = facts.with_columns(typed.struct.unnest()).with_columns(
+        pl.col("sheet", "column", "key_column", "relation_text").fill_null("")
+    )
+    title = first_filled(pl.col("column"), pl.col("relation_text"))
+    swapped = [x for x in cells.select(title.unique().drop_nulls()).to_series() if is_swapped(x)]
+    is_reversed = title.is_in(swapped)
+    return cells.select(
+        *_ROW,
+        "key_column",
+        "source",
+        thing=pl.when(is_reversed).then(tail).otherwise(head),
+        attribute=first_filled(title, pl.col("wording"), verb),
+        value=pl.when(is_reversed).then(head).otherwise(tail),
+    )
+
+
+def rows_of(cells: pl.DataFrame) -> list[Record]:
+    """The cells of one row must be next to each other."""
+    rows = []
+    for place, group in groupby(cells.iter_rows(named=True), itemgetter(*_ROW, "thing")):
+        first, *_ = facts = list(group)
+        if first["key_column"]:
+            texts = [(first["key_column"], first["thing"]), *_attributes(facts)]
+        else:
+            columns = {
+                "head": "thing",
+                "relation": "attribute",
+                "tail": "value",
+                "source": "source",
+            }
+            texts = [(column, first[name]) for column, name in columns.items() if first[name]]
+        rows.append(dict(zip(_ROW, place, strict=False), cells=_as_cells(texts)))
+    return rows
+
+
+def _attributes(facts: Sequence[Record]) -> list[tuple[str, str]]:
+    values: dict[str, list[str]] = {}
+    for fact in facts:
+        values.setdefault(fact["attribute"], []).append(fact["value"])
+    return [(attribute, "; ".join(own)) for attribute, own in values.items()]
+
+
+def _as_cells(texts: Sequence[tuple[str, str]]) -> list[Record]:
+    return [{"column": column, "text": text} for column, text in texts]
+
+
+def _folded(texts: pl.Expr) -> pl.Expr:
+    return texts.str.normalize("NFKD").str.replace_all(r"\p{M}", "").str.to_lowercase()
+
+
+class TypedFacts:
+    """For one version of the facts. Spellings of a name are one thing, as they are in questions."""
+
+    def __init__(self, facts: pl.DataFrame) -> None:
+        self._facts = facts
+        self._cells = cells_of(facts).with_row_index().with_columns(key=name_keys(pl.col("thing")))
+        self.things = (
+            self._cells.group_by("key")
+            .agg(
+                name=pl.col("thing").first(),
+                facts=pl.len(),
+                summary=pl.col("value").head(_SUMMARY_VALUES),
+                text=pl.col("value").str.join(" "),
+            )
+            .with_columns(_folded(pl.col("text")))
+        )
+        attributes = Schema(facts).attributes.values() if len(facts) else ()
+        self._aliases = self._by_value([each.hop for each in attributes if each.is_alias])
+        self._classes = self._by_value([each.hop for each in attributes if each.is_class])
+
+    def keys_for(self, names: Sequence[str], by_class: bool = False) -> list[str]:
+        """A name may be a thing's code or alias, or `by_class`, a class that has no other."""
+        keys, meant = keys_of(names), dict[str, str]()
+        for known in [self._classes] * by_class + [self._aliases]:
+            meant.update(known.filter(pl.col("value").is_in(keys)).iter_rows())
+        return [meant.get(key, key) for key in keys]
+
+    def row(self, file: str, sheet: str, row: int) -> Record | None:
+        return next(iter(rows_of(self._cells.filter(file=file, sheet=sheet, row=row))), None)
+
+    def stored(self, key: str) -> pl.DataFrame:
+        """A thing's rows of `kg.own_facts.SCHEMA`."""
+        return self._facts[self._cells.filter(key=key)["index"].head(MAX_SHOWN_FACTS)]
+
+    def tables_about(self, key: str) -> list[Record]:
+        """A thing's attributes, for each table of triples or each row that has some."""
+        cells = self._cells.filter(key=key).head(MAX_SHOWN_FACTS)
+        cells = cells.with_columns(row=pl.when(pl.col("key_column") != "").then("row"))
+        return [
+            dict(zip(_ROW, place, strict=True), cells=_as_cells(_attributes(own.to_dicts())))
+            for place, own in cells.group_by(_ROW, maintain_order=True)
+        ]
+
+    def _by_value(self, hops: Sequence[Hop]) -> pl.DataFrame:
+        """Those values of some attributes that only one thing has, with its key."""
+        chosen = [
+            (pl.col("relation") == x.relation) & (pl.col("wording") == x.wording) for x in hops
+        ]
+        cells = self._cells.filter(
+            self._facts.with_columns(x=pl.any_horizontal(False, *chosen))["x"]
+        )
+        values = cells.select(name_keys(pl.col("value")), "key").unique()
+        values = values.filter(pl.col("value").is_unique())
+        return values.join(self.things, left_on="value", right_on="key", how="anti")
+
+
+class OwnThings:
+    """Those that have facts, examples, or both."""
+
+    def __init__(self, facts: TypedFacts, examples: Sequence[ExamplePhoto]) -> None:
+        self.facts = facts
+        things = [each.thing for each in examples]
+        self._examples = pl.DataFrame(
+            {"key": facts.keys_for(things), "thing": things, "file": [x.file for x in examples]},
+            dict.fromkeys(("key", "thing", "file"), pl.String),
+        ).sort("file")
+        counts = self._examples.group_by("key").agg(pl.col("thing").first(), examples=pl.len())
+        self._things = (
+            facts.things.join(counts, "key", "full", coalesce=True)
+            .with_columns(
+                pl.col("facts", "examples").fill_null(0),
+                pl.col("summary").fill_null([]),
+                pl.col("text").fill_null(""),
+                name=pl.coalesce("name", "thing"),
+            )
+            .with_columns(folded=_folded(pl.col("name")))
+            .sort("folded", "key")
+        )
+
+    def search(self, text: str, offset: int, limit: int) -> Record:
+        """Those that have each word in their name or a value. Matches in the name come first."""
+        found, in_name = self._things, pl.lit(True)
+        for word in pl.select(_folded(pl.lit(text))).item().split():
+            has_it = pl.col("folded", "text").str.contains(word, literal=True)
+            found = found.filter(pl.any_horizontal(has_it))
+            in_name &= pl.col("folded").str.contains(word, literal=True)
+        found = pl.concat([found.filter(in_name), found.filter(~in_name)]).slice(offset)
+        things = found.head(limit).select("name", "facts", "examples", "summary").to_dicts()
+        return {"things": things, "more": len(found) - len(things)}
+
+    def named(self, name: str) -> Record | None:
+        [key] = self.facts.keys_for([name])
+        if (thing := self._things.filter(key=key)).is_empty():
+            return None
+        examples = self._examples.filter(key=key).head(MAX_SHOWN_EXAMPLES).drop("key")
+        return {
+            "name": thing["name"][0],
+            "tables": self.facts.tables_about(key),
+            "examples": examples.to_dicts(),
+        }
+
+    def name_for_examples(self, name: str) -> str:
+        """As that thing's examples or its facts spell it, so that it stays one thing."""
+        known = self._things.filter(key=self.facts.keys_for([name])[0])
+        return str(next(iter(known.select(pl.coalesce("thing", "name")).to_series()), name))
