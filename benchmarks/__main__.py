@@ -29,6 +29,8 @@ DUMPS = SAMPLE, "{out}/full.csv.gz"
 NARROW_PAPER = (
     "--dataset fvqa --preset paper --set width=128 --set heads=4 --set learning_rate=0.0006"
 )
+# All variants have the whole model's start, which assumes gates near one half. So `no-router` may
+# overstate the router's worth.
 ROUTING = "--dataset gqa --preset paper --seeds 3 " + " ".join(
     f"--set {each}"
     for each in """width=128 heads=4 iterations=2 words=20 dropout=0 words_in_context=false

@@ -1,6 +1,9 @@
 """Check that kgvqa works on this host's GPU, or less thoroughly on its CPU, and print a table.
 
 It needs only the model's libraries. If kgvqa is installed, it checks the pretrained models too.
+
+An error is the length of the difference from a CPU's result in fp32, as a share of that result.
+For every ablation too: python -m pytest --noconftest tests/supervqa/test_devices.py
 """
 
 import argparse

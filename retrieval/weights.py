@@ -13,7 +13,7 @@ Integers = NDArray[np.integer]
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Weights:
-    """Chosen on training questions alone; docs/retrieval.md has the method."""
+    """Chosen on half of the fact queries of FVQA's fold 0 and 750 of OK-VQA's, all for training."""
 
     entity_similarity: float = 0.25
     entity_hub: float = 0.06

@@ -40,7 +40,7 @@ def _check(config: Any, may_be_zero: tuple[str, ...]) -> None:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SuperConfig:
-    """SUPER's. The defaults are the paper's sizes. docs/model.md explains the other choices."""
+    """SUPER's. The defaults are the paper's sizes, and numbers in brackets are its equations."""
 
     KIND: ClassVar[str] = "super"
     READS_VISUAL_FEATURES: ClassVar[bool] = True
@@ -51,17 +51,25 @@ class SuperConfig:
     regions: int = 36
     words: int = 15
     paths: int = 10
+    """The most that the model sees. With 0 it needs no graph."""
     module_paths: int = 10
+    """With the evidence head, how many of those the knowledge module attends to."""
     answers: int = 3129
+    """The most to keep from the training split."""
     heads: int = 8
     dropout: float = 0.0
     answer_head: Literal["classifier", "evidence"] = "classifier"
     text_model: Literal["small", "large"] = "small"
     merge_spellings: bool = False
+    """Learns "a dog" and "dog." as "dog", and answers in the spelling that earned most."""
     reader_share: float = 0.6
+    """The weight of the evidence head's reader beside its scorer."""
     picture: bool = True
+    """False blanks every picture."""
     attributes: Literal["captions", "labels"] = "captions"
+    """Whether an object's attributes make a region of their own, or join its label."""
     generated: int = 0
+    """With gold scene graphs, how many generated questions to pretrain on."""
 
     focal_context: bool = True
     identity: bool = True
@@ -69,19 +77,37 @@ class SuperConfig:
     local_semantic: bool = True
     knowledge: bool = True
     router: Literal["learned", "none", "random"] = "learned"
+    """With none, every gate is 1. Random gates are drawn again at each step."""
     gating: bool = True
+    """False makes the couplings of [5] equal."""
     memory: bool = True
+    """False leaves out [7] and [8]."""
     path_encoder: Literal["text", "graph"] = "text"
 
+    # Where the paper is unclear, its text is followed unless another reading did clearly better on
+    # held-out training questions.
     scaled_attention: bool = True
+    """The paper's scores lack the root of the width. At its width, those learn more slowly."""
     scaled_agreement: bool = False
+    """Divides by the width before the squashing of [6], which can saturate."""
     normalised_gates: bool = False
+    """Multiplies the gates by 2 over the number of modules, so that activations cannot grow."""
     agreement_over: Literal["regions", "modules"] = "regions"
+    """What the softmax of [5] runs over."""
     question_pooling: Literal["mean", "sum"] = "sum"
+    """A mean after [1] divides the question by its length twice, and scores two points less."""
     question_residual: bool = False
+    """A residual connection and a layer norm around the self-attention. Without them, the
+    question's vector is far shorter than the picture's."""
     words_in_context: bool = False
+    """Halves each word's vector and adds the whole question's. A GRU cannot learn from a few
+    thousand questions what the text model knows."""
     answer_bias: bool = False
+    """A bias in [16], which starts at each answer's frequency. Under the binary loss, the first
+    epochs otherwise go on pushing all logits down."""
     start: Literal["random", "text", "matching"] = "random"
+    """The first weights, which `initialisation` explains. `matching` needs regions with labels. It
+    pays on GQA, and not on FVQA."""
 
     def __post_init__(self) -> None:
         _check(self, may_be_zero=("iterations", "paths", "dropout", "reader_share", "generated"))
@@ -108,7 +134,7 @@ class SuperConfig:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class NsmConfig:
-    """The Neural State Machine's. The defaults are its supplement's. See docs/nsm.md."""
+    """The Neural State Machine's. The defaults are its supplement's."""
 
     KIND: ClassVar[str] = "nsm"
     READS_VISUAL_FEATURES: ClassVar[bool] = False
@@ -123,10 +149,14 @@ class NsmConfig:
     answers: int = 2000
     dropout: float = 0.15
     concept_length: float = 4.0
+    """An embedding's length at the start. At 1, tags and instruction types are nearly flat."""
     frozen_concepts: bool = False
     start: Literal["random", "text"] = "random"
+    """With `text`, the paper's classifier starts by preferring answers like the last nodes."""
     concepts: bool = True
+    """False gives each node and edge one dense vector, in a space that words do not share."""
     relations: bool = True
+    """False joins every node to every other, by one kind of edge."""
     generated: int = 0
     text_model: Literal["small", "large"] = "small"
     merge_spellings: bool = False
@@ -168,14 +198,25 @@ class TrainingConfig:
     learning_rate: float = 1e-4
     weight_decay: float = 0.0
     schedule: Literal["paper", "cosine", "constant"] = "paper"
+    """The paper's rises to its peak over four epochs, and drops to a quarter after 16."""
     loss: Literal["binary", "softmax"] = "binary"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """Prediction is always in fp32."""
     calibrate: bool = False
+    """Platt-scales the confidence on held-out images. SUPER trains a second model without a fifth
+    of them, and the state machine holds out one in 15. From 100,000 questions on, both hold out one
+    in 50, and train one model."""
     clipping: float = 0.0
+    """The gradient's largest norm."""
     averaging: float = 0.0
+    """The decay of the weights' running average, which is then what a run keeps."""
     patience: int = 0
+    """Stops after so many epochs without a gain, and keeps the best."""
     unseen_concepts: str = ""
+    """Separated by commas or bars. Questions or answers with one are left out of training, and only
+    those are scored. A category of the scene ontology stands for its members."""
     unseen_forms: str = ""
+    """The same for the wording of questions, in which * stands for any words."""
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -1,6 +1,9 @@
 """From the routed memory to a score for each answer.
 
 S is the head's width, and L the A training answers followed by the question's C candidates.
+
+The evidence head adds the logits of a scorer and a reader, each trained on its own loss. Rare
+answers have no weights of their own, so what is learnt on them carries over to unseen ones.
 """
 
 import torch

@@ -3,6 +3,10 @@
 The paper gives no initialisation. From a random one, a few thousand questions are too few to learn
 that a picture with a dog speaks for "dog". D is the model's width, E that of a text vector, and I
 the answers, or where questions offer choices, all texts.
+
+No equation weights a region by its dot product with the question, so `start=matching` adds weights
+under which the layer does. Modules 3 and 4 scale a region by sigmoid(-q), which lowers its mean by
+that product. The update gate of [8] then opens where the mean is negative.
 """
 
 from typing import NamedTuple
