@@ -16,6 +16,7 @@ MAX_FACTS = 5_000_000
 _SAMPLE_ROWS = 1000
 _EMPTY = frozenset(["", "-", "--", "\u2013", "\u2014", "?", "n/a", "nan"])
 _NAME_HEADER = re.compile(r"((item|product|full) )?name|title|item|product|model|thing")
+_RELATION_HEADER = re.compile(r".+ (as|at|by|for|from|in|of|on|to|with)")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)
 _BETWEEN_VALUES = re.compile(r"\s*;\s*")
 _URL = re.compile(r"\w+://\S+")
@@ -148,7 +149,7 @@ def _key_column(header: Sequence[str], columns: Sequence[list[str]]) -> int | No
         are_distinct = is_full and not has_lists and 2 * len(set(cells)) >= len(cells)
         if _NAME_HEADER.fullmatch(name) and is_full and (name == "model" or not are_codes):
             return 0 if name.endswith("name") else 1
-        if CLASS_WORDING.fullmatch(name) or not are_distinct:
+        if CLASS_WORDING.fullmatch(name) or _RELATION_HEADER.fullmatch(name) or not are_distinct:
             return 3
         return 2 if are_codes else 1
 

@@ -38,11 +38,14 @@ _SHARED = """UNWIND $names AS name MATCH (a:Concept {name: name})
 _SET_DEGREES = "LOAD FROM $rows MATCH (a:Concept {name: name}) SET a.degree = degree"
 
 
-def database(file: Path, *, read_only: bool) -> ladybug.Database:
+def database(file: Path, *, read_only: bool, room: int = 0) -> ladybug.Database:
+    """`room` is the bytes that a load needs besides."""
     import ladybug
 
     # Left alone, ladybug maps 8 TB and takes 80% of the memory.
-    return ladybug.Database(file, read_only=read_only, buffer_pool_size=2**30, max_db_size=2**32)
+    return ladybug.Database(
+        file, read_only=read_only, buffer_pool_size=2**30 + room, max_db_size=2**34
+    )
 
 
 def write_base(folder: Path, base: GraphTables, progress: Progress) -> None:
@@ -98,7 +101,12 @@ def _writing(file: Path, edges: pl.DataFrame, is_new: bool) -> Iterator[ladybug.
     needed = 12e6 + 4 * edges.estimated_size() + (0 if is_new else file.stat().st_size)
     if shutil.disk_usage(file.parent).free < needed:
         raise RuntimeError(f"it needs {needed / 1e6:,.0f} MB")
-    with database(file, read_only=False) as opened, ladybug.Connection(opened) as connection:
+    # A load holds all of a relation's texts in the buffer, several times over.
+    room = 10 * int(edges.estimated_size())
+    with (
+        database(file, read_only=False, room=room) as opened,
+        ladybug.Connection(opened) as connection,
+    ):
         if is_new:
             connection.execute(_SCHEMA.read_text().splitlines()[0])
         yield connection

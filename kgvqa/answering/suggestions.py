@@ -15,6 +15,11 @@ from retrieval.queries.words import AUXILIARIES, ends_in_s
 
 _MOST_OFFERED, _MOST_TRIED = 4, 8
 _SURE = 0.5
+# Any other header of one word that ends in s is taken for a plural.
+_VERBS = frozenset(
+    """accepts contains costs eats fits holds includes lasts makes measures needs prevents produces
+    replaces requires serves takes treats weighs""".split()
+)
 _ASIDE = re.compile(r"\s*[(\[].*")
 _IS_A_PATH = re.compile(r".*\.[a-z]{3,4}", re.IGNORECASE)
 
@@ -55,7 +60,8 @@ def _question(attribute: Attribute) -> str:
         return "What type is this?"
     if attribute.kind == "flag" and verb in ("", "is"):
         return f"Is this {' '.join(rest or words)}?"
-    if not verb or (attribute.key_column and len(words) == 1 and ends_in_s(verb)):
+    is_plural = attribute.key_column and len(words) == 1 and ends_in_s(verb) and verb not in _VERBS
+    if not verb or is_plural:
         return f"What {'are' if ends_in_s(words[-1]) else 'is'} the {' '.join(words)} of this?"
     is_auxiliary = verb in AUXILIARIES and verb != "has"
     clause = [verb, "this", *rest] if is_auxiliary else ["does", "this", lemma(verb), *rest]

@@ -7,7 +7,11 @@ const CERTAINTY = [
   [0.25, "uncertain"],
   [0, "only a guess"],
 ];
-const certainty = (confidence) => `${CERTAINTY.find(([least]) => confidence >= least)[1]} (${percent(confidence)})`;
+
+function certainty(confidence) {
+  const [, words] = CERTAINTY.find(([least]) => confidence >= least);
+  return html("span", { class: "confidence" }, `${words} (${percent(confidence)})`);
+}
 
 // The answer whose things are marked in the photo.
 let marked = null;
@@ -48,10 +52,9 @@ const edgesByRow = (result) => Map.groupBy(citedEdges(result).filter(isInARow), 
 function citedRows(result, rows) {
   return [...edgesByRow(result)].map(([place, edges]) => {
     const row = rows.get(place) ?? rowOf(edges);
-    const answering = row.cells.filter((cell) => result.answers.includes(cell.text));
     const isUsed = (cell) => edges.some((edge) => cell.column === (edge.column ?? "tail"));
     // The thing's own name is the answer to "What does Acme supply?".
-    return rowFigure(row, (cell) => isUsed(cell) || (cell === row.cells[0] && answering.includes(cell)));
+    return rowFigure(row, (cell) => isUsed(cell) || (cell === row.cells[0] && result.answers.includes(cell.text)));
   });
 }
 
@@ -93,12 +96,13 @@ function sourceOf(result, photo) {
   return `${photo ? "Seen in the photo, or recalled by a model" : "Recalled by a model"}. No fact backs it.`;
 }
 
+// With a box, the subject may be one thing and the cited facts about another.
 function markCited(result, photo) {
-  const concepts = new Set(result.paths.flatMap((path) => path.concepts));
-  const around = result.answer === null ? null : String(result.subject?.box ?? "");
-  const hasSubject = around && result.objects.some(({ box }) => String(box) === around);
-  const isCited = (object) => (hasSubject ? String(object.box) === around : (object.concepts ?? []).some((each) => concepts.has(each)));
-  showPhoto(photo, result.objects, isCited);
+  const concepts = new Set(result.paths.flatMap((path) => path.concepts.flatMap((each) => [each, spoken(each)])));
+  const isNamed = (object) => [object.label, ...object.concepts].some((each) => concepts.has(each));
+  const subject = result.answer !== null && result.subject?.box && result.objects.find(({ box }) => String(box) === String(result.subject.box));
+  const isAboutIt = subject && (!concepts.size || isNamed(subject));
+  showPhoto(photo, result.objects, isAboutIt ? (object) => object === subject : isNamed);
 }
 
 // `found` has what the service adds: whole rows by their origin, and example photos by their file.
@@ -113,7 +117,7 @@ function showAnswer(turn, result, photo, found = { rows: new Map(), examples: ne
   turn.append(verdict);
   if (result.answer === null) turn.append(html("p", { class: "reason" }, result.reason));
   else {
-    verdict.append(" ", html("span", { class: "confidence" }, certainty(result.confidence)));
+    verdict.append(" ", certainty(result.confidence));
     const examples = new Map(citedEdges(result).filter(isExample).map((edge) => [edge.file, edge]));
     const paths = result.paths.filter(({ edges }) => !edges.every((edge) => isInARow(edge) || isExample(edge)));
     turn.append(
@@ -123,7 +127,7 @@ function showAnswer(turn, result, photo, found = { rows: new Map(), examples: ne
       ...[...examples].map(([file, edge]) => exampleFigure(edge, found.examples.get(file))),
     );
     if (result.query) turn.append(note(`Read as: ${result.query.text}.`));
-    else if (result.subject && result.subject.name !== result.answer) turn.append(note(`About: ${result.subject.name}.`));
+    else if (!result.paths.length && result.subject && result.subject.name !== result.answer) turn.append(note(`About: ${result.subject.name}.`));
   }
   const others = result.runners_up.filter((guess) => guess.confidence >= 0.005);
   if (others.length) turn.append(note(`Or: ${others.map((guess) => `${guess.answer} (${percent(guess.confidence)})`).join(", ")}.`));

@@ -2,6 +2,7 @@
 
 const MAX_UPLOAD_MIB = 64;
 const ROOM_FOR_FIELDS = 2 ** 16;
+const READING_MS = 8000;
 
 let token = sessionStorage.getItem("token") ?? "";
 
@@ -89,7 +90,9 @@ async function attempt(doing, work) {
   const done = await work().catch((error) => {
     byId("error").textContent = error.message;
   });
-  if (isShown() || done) tell(done ?? "");
+  if (!done) return isShown() && tell("");
+  const isStillShown = tell(done);
+  setTimeout(() => isStillShown() && tell(""), READING_MS + 50 * done.length);
 }
 
 byId("messages").addEventListener("click", () => {

@@ -51,8 +51,9 @@ async function showTopic() {
 
 function showSubject({ seen, box }) {
   const { subject, confidence, runners_up } = seen;
+  const opening = confidence >= 0.5 ? "This is " : confidence >= 0.1 ? "This may be " : "I cannot tell. It is most like ";
   const named = subject?.name
-    ? ["This is ", html("strong", {}, subject.name), " ", html("span", { class: "confidence" }, certainty(confidence))]
+    ? [opening, html("strong", {}, subject.name), ", ", certainty(confidence)]
     : ["I cannot make out what this is."];
   byId("subject").replaceChildren(...named);
   const around = box ?? subject?.box;

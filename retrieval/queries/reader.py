@@ -132,10 +132,9 @@ class TableReader:
         order = sorted(range(len(own)), key=lambda n: -own[n])[:_MOST_RUN]
         groups = defaultdict[frozenset[str], list[_Tried]](list)
         for n in (n for n in order if own[n] >= _WORTH_RUNNING):
-            reading = proposal.readings[n]
             # A rival need not be run to its end to be seen to differ.
             limit = None if own[n] >= LEAST_PROBABILITY else _RIVAL_ROWS
-            outcome = self.executor.run(reading, limit)
+            reading, outcome = self._run(proposal.readings[n], limit)
             groups[frozenset(outcome.answers)].append(_Tried(reading, outcome, own[n]))
         refused = groups.pop(frozenset(), [])
         best = max(groups.values(), key=_total, default=[])
@@ -155,6 +154,16 @@ class TableReader:
             return TableAnswer(outcome, reading, 0, 0, is_a_final_refusal(search, reading, topics))
         outcome = Outcome(reason=why_no_reading(search))
         return TableAnswer(outcome, None, 0, 0, is_for_the_tables(search, topics))
+
+    def _run(self, reading: Reading, limit: int | None) -> tuple[Reading, Outcome]:
+        """A thing that lacks the column may be in a table that heads it with its unit."""
+        outcome = self.executor.run(reading, limit)
+        if not outcome.answers and reading.before and reading.hops == list(reading.before):
+            for hop in self.schema.with_a_unit(reading.before[-1]):
+                other = reading._replace(before=(*reading.before[:-1], hop))
+                if (found := self.executor.run(other, limit)).answers:
+                    return other, found
+        return reading, outcome
 
     def _linked(self, label: Label) -> Referent | None:
         found = self._linker.label(label.text, label.is_exact)

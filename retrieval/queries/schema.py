@@ -40,11 +40,8 @@ _ALIAS_WORDING = re.compile(
     r"|a\W?k\W?a\W?|alias(es)?|nickname|synonyms?|(other|alternative|common|short) names?)"
 )
 _CODE_WORDING = re.compile(r".*\b(id|no|nr|number|code|sku|ref|tag|isbn|ean|serial)\b(?!\.? of).*")
-_HEADER_UNIT = re.compile(
-    r"[(\[](?:in )?([^()\[\]]+)[)\]]$"
-    r"|[ _](kg|g|mm|cm|m|km|ml|kw|days|weeks|months|years|hours|eur|usd|gbp)$",
-    re.IGNORECASE,
-)
+_UNITS = "kg|g|mm|cm|m|km|ml|kw|days|weeks|months|years|hours|eur|usd|gbp"
+_HEADER_UNIT = re.compile(rf"[(\[](?:in )?([^()\[\]]+)[)\]]$|[ _]({_UNITS})$", re.IGNORECASE)
 _DISTINGUISHED = r"_\((row_\d+|value)\)$"
 _MOST_MATCHES = 200
 
@@ -136,6 +133,15 @@ class Schema:
 
     def attribute(self, hop: Hop) -> Attribute:
         return self.attributes[hop if hop.forward else hop.inverse]
+
+    def with_a_unit(self, hop: Hop) -> Iterator[Hop]:
+        """Another table's "Price (EUR)", for "Price"."""
+        plain = self.attribute(hop)
+        for each in self.attributes.values():
+            stem, _, last = each.phrase.rpartition(" ")
+            is_unit = last in CURRENCIES or last in _UNITS.split("|")
+            if hop.forward and is_unit and stem == plain.phrase and each.file != plain.file:
+                yield each.hop
 
     def _verbs(self) -> Iterator[Attribute]:
         """Between things of one kind, "mentors" is a verb if the file's other titles are."""

@@ -64,6 +64,7 @@ def test_every_format_gives_the_same_facts(tmp_path):
 @pytest.mark.parametrize(
     ("text", "key"),
     [
+        ("Used for,Price,Item\ncutting pipes,89,Grinder\ndriving nails,18,Hammer\n", "Item"),
         ("Tool,Made of,Supplier\nwrench,steel,Acme\nsaw,carbide,Bosch", "Tool"),
         ("Id,Bought,Machine,Bay\n4,2024-01-02,lathe,North\n5,2024-01-03,mill,North", "Machine"),
         ("Category,Plant\nherb,Basil\nshrub,Rose", "Plant"),

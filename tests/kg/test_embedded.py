@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from kg import embedded, search
@@ -71,3 +72,20 @@ def test_facts_load_no_edge_of_conceptnet_and_give_what_a_rebuild_does(
     kgvqa("ingest", "facts", table)
 
     assert (edges_of(graph), graph.info()) == added
+
+
+@pytest.mark.slow
+def test_facts_that_outgrow_the_usual_buffer_are_stored(store):
+    count = 200_000
+    number = pl.int_range(count).cast(str)
+    facts = pl.select(
+        head="thing_" + number,
+        relation=pl.lit("other"),
+        tail="value_" + number,
+        weight=1.0,
+        **{name: pl.lit(name) for name in ("wording", "file", "path")},
+        source=number + "x" * 1000,
+        typed='{"head_text": "' + number + "x" * 1000 + '"}',
+    )
+    store.change_own_facts(lambda stored: facts.select(stored.columns).cast(stored.schema))
+    assert store.info().edges == count

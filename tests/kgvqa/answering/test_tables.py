@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from benchmarks import catalogue_data
 from kgvqa import Engine
+from kgvqa.answering.suggestions import suggestions
 from tests.support import (
     TINY,
     embedded,
@@ -61,6 +62,32 @@ def test_answers_are_exact_or_refused(tables):
         answers = {each: engine.ask(each[0], labels=each[1]) for each in expected}
     assert {each: answer.answers for each, answer in answers.items()} == expected
     assert all(bool(each.reason) != bool(each.answers) for each in answers.values())
+
+
+@embedded
+def test_a_column_is_found_with_or_without_its_unit(tables, tmp_path):
+    (tmp_path / "more.csv").write_text("Item,Price\nKettle,30 EUR\nToaster,25 EUR\n")
+    kgvqa("ingest", "facts", tmp_path / "more.csv")
+    with Engine() as engine:
+        prices = [engine.ask("What is the price of this?", labels=x) for x in ("kettle", "hammer")]
+    assert [each.answer for each in prices] == ["30 EUR", "18.00"]
+
+
+@embedded
+def test_suggested_questions_are_worded_for_their_columns(store, tmp_path):
+    header = "Item,Contains,Allergens,Made by,Organic?"
+    rows = "Oat milk,oats,gluten,Acme,yes\nYoghurt,milk,lactose,Voltex,no"
+    (tmp_path / "shop.csv").write_text(f"{header}\n{rows}\n")
+    kgvqa("ingest", "facts", tmp_path / "shop.csv", "--key", "Item")
+    with Engine() as engine:
+        facts = store.own_facts().filter(head="oat_milk")
+        assert suggestions("Oat milk", facts, engine.ask_batch) == [
+            "What does this contain?",
+            "What are the allergens of this?",
+            "What is this made by?",
+            "Is this organic?",
+        ]
+        assert suggestions("Kettle", facts, engine.ask_batch) == []
 
 
 def test_the_query_that_is_shown_gives_the_answer(tables):

@@ -57,7 +57,7 @@ def signed_in(service, visit):
         expect(page.get_by_label("Token")).to_be_hidden()
         if photo:
             choose(page, photo)
-            expect(page.locator("#subject")).to_contain_text("This is")
+            expect(page.locator("#subject strong")).to_be_visible()
         return page
 
     return signed_in
