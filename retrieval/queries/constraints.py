@@ -6,12 +6,13 @@ from kg.chains import Hop
 from retrieval.lemmas import lemma
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.linking import EXACT, Referent
-from retrieval.queries.readings import ALL_SEEN, LIST, ONE_SEEN, WHETHER, Reading
+from retrieval.queries.readings import ALL_SEEN, EVERYTHING, LIST, ONE_SEEN, WHETHER, Reading
 from retrieval.queries.roles import runs_the_other_way
 from retrieval.queries.schema import Attribute, Schema
 from retrieval.queries.words import NEGATIONS, content_words, opposites
 
 _IMPOSSIBLE = -1
+_EXISTENTIAL = "any anything anyone anybody some something someone somebody there we you".split()
 _SENSES = {"of": {"stuff"}, "in": {"place"}, "at": {"place"}, "by": {"agent"}}
 
 
@@ -61,6 +62,9 @@ class Constraints:
             if each.span.start > syntax.main and each.text[0].isupper() and not syntax.has("or")
         ]
         pointer = syntax.pointer
+        is_deictic = pointer is not None or syntax.names_the_picture
+        self._points_elsewhere = is_deictic and bool(unknown) and not seen
+        """At a picture that has none of the user's things."""
         self.is_about_a_scene = syntax.names_the_surroundings and len(seen) + len(unknown) > 1
         self._is_about_another = any(
             syntax.has(f"the {label}") if pointer is None else syntax.says(pointer + 1, label)
@@ -116,8 +120,12 @@ class Constraints:
         names = {name for each in used for name in each.names}
         if any(names.isdisjoint(each.names) for each in self._proper_names):
             return False
+        if reading.start == EVERYTHING and not self._may_be_about_everything(reading):
+            return False
         if any(not each.span for each in used):
             return not self._is_about_another
+        if self._points_elsewhere:
+            return self._is_about_a_named_thing(reading)
         if self._syntax.pointer is None or not self._seen:
             return True
         is_seen = any(not names.isdisjoint(each.names) for each in self._seen)
@@ -125,6 +133,18 @@ class Constraints:
         if any(x.span.start - 1 == self._syntax.pointer and x.members for x in reading.subjects):
             return not is_seen and all(len(x.members) == 1 for x in reading.subjects)
         return is_seen or any(x.leads_to_a_thing for x in reading.subjects)
+
+    def _is_about_a_named_thing(self, reading: Reading) -> bool:
+        """As "Never mind this, who supplies the vice?" is, and "Which of these is red?" is not."""
+        is_named = all(
+            x.leads_to_a_thing and (x.match == EXACT or x.members) for x in reading.subjects
+        )
+        return bool(reading.subjects) and is_named and all(x.forward for x in reading.before[:1])
+
+    def _may_be_about_everything(self, reading: Reading) -> bool:
+        """That some thing is organic says nothing of "this", or of a kettle that no table has."""
+        is_existential = self._syntax.has(*_EXISTENTIAL)
+        return not self._syntax.names_the_picture and (reading.form != WHETHER or is_existential)
 
     def _keeps_the_negation(self, reading: Reading) -> bool:
         position = self._syntax.negation

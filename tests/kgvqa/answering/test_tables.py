@@ -125,6 +125,29 @@ def test_a_scene_is_not_taken_for_a_thing_in_it(tables):
 
 
 @embedded
+def test_what_holds_for_some_thing_is_not_said_of_an_unknown_one(store, tmp_path):
+    (table := tmp_path / "food.csv").write_text(
+        "Name,Brand,Organic?\nTofu,Acme,yes\nJam,Voltex,no\n"
+    )
+    kgvqa("ingest", "facts", table)
+    expected = {
+        ("Is this organic?", "tofu"): "yes",
+        ("Is this organic?", "jam"): "no",
+        ("Is anything organic?", None): "yes",
+        ("Is this organic?", "kettle"): None,
+        ("Is it organic?", None): None,
+        ("Is the kettle organic?", None): None,
+        ("Which of these is made by Acme?", "kettle"): None,
+        ("Never mind this, what brand is the jam?", "kettle"): "Voltex",
+        ("How many of these are organic?", "kettle"): None,
+        ("Is there anything organic in this picture?", "kettle"): None,
+    }
+    with Engine() as engine:
+        answers = {x: engine.ask(x[0], labels=x[1], only_facts=True).answer for x in expected}
+    assert answers == expected
+
+
+@embedded
 def test_a_word_may_be_both_a_value_and_part_of_a_title(store, tmp_path):
     (table := tmp_path / "food.csv").write_text(
         "Food,Protein per 100 g,Rich in,Made from\nTofu,8 g,protein,soya\nJam,1 g,sugar,plums\n"
