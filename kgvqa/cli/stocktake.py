@@ -13,7 +13,9 @@ from kgvqa.cli.views import origins
 from kgvqa.requests import Request
 from kgvqa.spreadsheets import SUFFIXES, write_spreadsheet
 
-COLUMNS = "photo question subject answer confidence source facts cited reason".split()
+COLUMNS = "photo question subject answer confidence doubtful source facts cited reason".split()
+
+_SURE = 0.5
 
 
 def require_free(file: Path) -> None:
@@ -51,6 +53,7 @@ def _row(request: Request, result: Result) -> list[object]:
         subject and subject["name"],
         result.get("answer"),
         result.get("answer") and result["confidence"],
+        "yes" if result.get("confidence", 0) < _SURE else "no",
         result.get("source"),
         [path["text"] for path in paths],
         origins([edge for path in paths for edge in path["edges"]]),

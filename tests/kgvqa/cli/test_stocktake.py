@@ -41,6 +41,7 @@ def test_a_folder_gives_a_row_for_each_photo():
     assert (cat["subject"], cat["answer"], cup["answer"]) == ("Cat", "=Acme()", "Voltex")
     assert (cat["cited"], cat["source"]) == ("stock.csv, row 2, column Supplier", "facts")
     assert 0.5 < cat["confidence"] <= 1
+    assert (cat["doubtful"], cut["doubtful"]) == ("no", "yes")
     assert cut["answer"] is None and "not a picture" in cut["reason"]
 
 
