@@ -112,8 +112,8 @@ def read_facts(path: Path, key: str | None = None) -> Facts:
         raise KgvqaError(f"Each fact of {path} has its head as its tail. Check the columns.")
     dropped = {"self_loop": len(rows) - len(facts), "duplicate": len(facts) - len(distinct)}
     # A thing's attributes keep the order of their columns, so that its row can be shown.
-    attribute = pl.col("index").min().over("head", "relation", "wording")
-    table = distinct.sort("head", attribute, "tail").drop("index")
+    column = [pl.col("index").min().over("head", "relation", "wording")] if wide.keys else []
+    table = distinct.sort("head", *column, "relation", "wording", "tail").drop("index")
     reasons = list(map(str, skipped[:_MOST_SKIPPED]))
     reasons += [f"{len(skipped) - _MOST_SKIPPED:,} more"] * (len(skipped) > _MOST_SKIPPED)
     return Facts(table, rows.select("sheet", "row").n_unique(), dropped, reasons, wide.keys)

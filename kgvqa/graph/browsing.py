@@ -114,16 +114,19 @@ class TypedFacts:
 
     def stored(self, key: str) -> pl.DataFrame:
         """A thing's rows of `kg.own_facts.SCHEMA`."""
-        return self._facts[self._cells.filter(key=key)["index"].head(MAX_SHOWN_FACTS)]
+        return self._facts[self._cells_of(key)["index"]]
 
     def tables_about(self, key: str) -> list[Record]:
         """A thing's attributes, for each table of triples or each row that has some."""
-        cells = self._cells.filter(key=key).head(MAX_SHOWN_FACTS)
+        cells = self._cells_of(key)
         cells = cells.with_columns(row=pl.when(pl.col("key_column") != "").then("row"))
         return [
             dict(zip(_ROW, place, strict=True), cells=_as_cells(_attributes(own.to_dicts())))
             for place, own in cells.group_by(_ROW, maintain_order=True)
         ]
+
+    def _cells_of(self, key: str) -> pl.DataFrame:
+        return self._cells.filter(key=key).sort(_ROW, maintain_order=True).head(MAX_SHOWN_FACTS)
 
     def _by_value(self, hops: Sequence[Hop]) -> pl.DataFrame:
         """Those values of some attributes that only one thing has, with its key."""
