@@ -184,8 +184,8 @@ def ask(
     """Answer a question about a picture, or about a thing that it names, and cite the facts.
 
     --image may also be a folder of photos. A trained --run answers better. With no --question,
-    it asks you for one after another, and keeps its models loaded. With --output, it then asks
-    "What is this?".
+    it asks you for one after another, and keeps its models loaded. With --output, the default
+    question is "What is this?".
     """
     from kgvqa.cli.stocktake import require_free
     from kgvqa.engine import Engine

@@ -11,7 +11,7 @@ from ingest.facts import TYPED
 from kg.chains import Hop
 from kg.examples import ExamplePhoto
 from kg.relations import RELATIONS, is_swapped
-from retrieval.queries.schema import Schema, keys_of, name_keys
+from retrieval.queries.schema import Schema
 
 Record = dict[str, Any]
 
@@ -78,16 +78,26 @@ def _as_cells(texts: Sequence[tuple[str, str]]) -> list[Record]:
     return [{"column": column, "text": text} for column, text in texts]
 
 
+def _keys(names: pl.Expr) -> pl.Expr:
+    """Punctuation counts, or a 1/2 spanner would get the photos of a 12."""
+    return (
+        names.str.normalize("NFC")
+        .str.to_lowercase()
+        .str.replace_all(r"[\s_]+", " ")
+        .str.strip_chars()
+    )
+
+
 def _folded(texts: pl.Expr) -> pl.Expr:
     return texts.str.normalize("NFKD").str.replace_all(r"\p{M}", "").str.to_lowercase()
 
 
 class TypedFacts:
-    """For one version of the facts. Spellings of a name are one thing, as they are in questions."""
+    """For one version of the facts. Names that differ only in case or spacing are one thing."""
 
     def __init__(self, facts: pl.DataFrame) -> None:
         self._facts = facts
-        self._cells = cells_of(facts).with_row_index().with_columns(key=name_keys(pl.col("thing")))
+        self._cells = cells_of(facts).with_row_index().with_columns(key=_keys(pl.col("thing")))
         self.things = (
             self._cells.group_by("key")
             .agg(
@@ -104,9 +114,9 @@ class TypedFacts:
 
     def keys_for(self, names: Sequence[str], by_class: bool = False) -> list[str]:
         """A name may be a thing's code or alias, or `by_class`, a class that has no other."""
-        keys, meant = keys_of(names), dict[str, str]()
+        keys, meant = pl.select(_keys(pl.lit(pl.Series(names, dtype=pl.String)))).to_series(), {}
         for known in [self._classes] * by_class + [self._aliases]:
-            meant.update(known.filter(pl.col("value").is_in(keys)).iter_rows())
+            meant.update(known.filter(pl.col("value").is_in(keys.implode())).iter_rows())
         return [meant.get(key, key) for key in keys]
 
     def row(self, file: str, sheet: str, row: int) -> Record | None:
@@ -136,7 +146,7 @@ class TypedFacts:
         cells = self._cells.filter(
             self._facts.with_columns(x=pl.any_horizontal(False, *chosen))["x"]
         )
-        values = cells.select(name_keys(pl.col("value")), "key").unique()
+        values = cells.select(_keys(pl.col("value")), "key").unique()
         values = values.filter(pl.col("value").is_unique())
         return values.join(self.things, left_on="value", right_on="key", how="anti")
 

@@ -75,6 +75,12 @@ def test_things_are_found_by_any_word_and_examples_join_them_only_by_name_or_cod
     assert list(map(things.name_for_examples, names)) == ["t-01", "Vice", "sparks"]
 
 
+def test_names_that_differ_in_punctuation_are_two_things():
+    things = OwnThings(typed(read("Name,Shelf\nSpanner 1/2,top\nSpanner 12,low\n")), [])
+    assert things.name_for_examples(" spanner  12") == "Spanner 12"
+    assert things.name_for_examples("spanner 1/2") == "Spanner 1/2"
+
+
 def test_an_upload_replaces_only_the_table_that_is_named(workspace):
     store, changed = workspace.graph_store, STOCK.replace("Voltex", "Initech")
     assert uploads.preview(store, read(STOCK))["replaces"] is None
