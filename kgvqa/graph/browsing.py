@@ -114,7 +114,8 @@ class TypedFacts:
 
     def keys_for(self, names: Sequence[str], by_class: bool = False) -> list[str]:
         """A name may be a thing's code or alias, or `by_class`, a class that has no other."""
-        keys, meant = pl.select(_keys(pl.lit(pl.Series(names, dtype=pl.String)))).to_series(), {}
+        keys = pl.select(_keys(pl.lit(pl.Series(names, dtype=pl.String)))).to_series()
+        meant: dict[str, str] = {}
         for known in [self._classes] * by_class + [self._aliases]:
             meant.update(known.filter(pl.col("value").is_in(keys.implode())).iter_rows())
         return [meant.get(key, key) for key in keys]
