@@ -12,6 +12,7 @@ from kgvqa import Engine, Request
 from kgvqa.service import batching
 from kgvqa.service.app import create_app
 from kgvqa.service.batching import Batcher
+from kgvqa.service.own_data import OwnData
 from tests.support import HUNG_SECONDS, embedded, kgvqa, slow, write_dump
 
 pytestmark = [embedded, slow]
@@ -55,7 +56,7 @@ def test_a_large_k_does_not_hold_up_another_caller(engine, monkeypatch):
     ("path", "method"),
     [("/ask", "ask_samples"), ("/paths", "paths_batch"), ("/knowledge", "encode")],
 )
-def test_a_list_ends_when_its_client_has_gone(engine, monkeypatch, path, method):
+def test_a_list_ends_when_its_client_has_gone(engine, graph, monkeypatch, path, method):
     calls, work, gone = [], getattr(engine, method), threading.Event()
 
     def hang_up_and_work(*arguments):
@@ -66,7 +67,7 @@ def test_a_list_ends_when_its_client_has_gone(engine, monkeypatch, path, method)
         return work(*arguments)
 
     monkeypatch.setattr(engine, method, hang_up_and_work)
-    app = create_app(Batcher(engine), engine, [], None)
+    app = create_app(Batcher(engine), engine, OwnData(graph, may_edit=False), [], None)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
