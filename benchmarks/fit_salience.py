@@ -34,7 +34,9 @@ def cases_of(data):
             salience_features(picture, images.tagger()),
             [is_right(each.label, own) for each in picture.detections.objects],
         )
-        for picture, own in zip(images.tagged(photos), names, strict=True)
+        for picture, own in zip(
+            map(images.tagger().tagged, images.extractor.extract(photos)), names, strict=True
+        )
     ]
 
 

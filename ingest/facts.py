@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ingest.tables import Layout, Row, Skipped, read_table
-from ingest.wide_tables import WideTables
+from ingest.wide_tables import WideTables, is_like_a_relation
 from kg.errors import KgvqaError
 from kg.own_facts import SCHEMA
 from kg.paths import concept_name, printable, spoken
@@ -22,9 +22,6 @@ _ACRONYM = re.compile(r"AN\s.*[a-z]")
 _LETTER_OR_ARTICLE = re.compile(r"An?\s")
 # Milli and mega, pico and peta, bits and bytes.
 _CASED_UNIT = re.compile(r"\d\s*(?:([mMpP])[A-ZΩ][a-z]{0,2}\b(?<![bB])|[kKMGT]([bB])(?:ps)?\b)")
-_LIKE_A_RELATION = re.compile(
-    r"(is|are|has|have|was|can)_.+|.+_(as|at|by|for|from|in|into|of|on|to|with)"
-)
 _HEADS_RELATIONS = frozenset("attribute property verb rel edge link field key".split())
 _URI = re.compile(r"^/c/en/([^/]+).*")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -37,17 +34,12 @@ _AS_READ = pl.Schema({**TYPED, "weight": pl.Float64(), "source": pl.String()})
 _MOST_SKIPPED = 100
 
 
-def _is_like_a_relation(text: str) -> bool:
-    words = concept_name(dehumped(text))
-    return squashed(text) in SPELLINGS or bool(_LIKE_A_RELATION.fullmatch(words))
-
-
 def _is_bare(rows: Sequence[list[str]]) -> bool:
     """The second column must hold relations, also below a first row such as "Tool, Made of, …"."""
     if not all(len(row) >= 3 for row in rows) or not all(rows[0][:3]):
         return False
     in_heads, in_relations, in_tails = (
-        sum(_is_like_a_relation(row[column]) for row in rows) for column in range(3)
+        sum(is_like_a_relation(row[column]) for row in rows) for column in range(3)
     )
     if max(in_heads, in_tails) > in_relations:
         return False
@@ -63,7 +55,7 @@ def _could_be_triples(rows: Sequence[list[str]]) -> bool:
     if not 3 <= len(header) <= 5 or not body:
         return False
     columns = [[row[n] for row in body] for n in range(3)]
-    if any(2 * sum(map(_is_like_a_relation, cells)) >= len(cells) for cells in columns):
+    if any(2 * sum(map(is_like_a_relation, cells)) >= len(cells) for cells in columns):
         return True
     heads, middles, _ = columns
     are_verbs = all(re.fullmatch(r"[a-z]+[^s]s", text) for text in (header[1], *middles))

@@ -7,16 +7,18 @@ from statistics import median_high
 
 from ingest.tables import Line, NoHeaderError, Row, Skipped, refuse_extra_cells
 from kg.errors import KgvqaError
-from kg.paths import printable
+from kg.paths import concept_name, printable
 from kg.quantities import YEARS, is_code, is_literal
-from kg.relations import CLASS_WORDING
+from kg.relations import CLASS_WORDING, SPELLINGS, dehumped, squashed
 
 MAX_FACTS = 5_000_000
 
 _SAMPLE_ROWS = 1000
 _EMPTY = frozenset(["", "-", "--", "\u2013", "\u2014", "?", "n/a", "nan"])
 _NAME_HEADER = re.compile(r"((item|product|full) )?name|title|item|product|model|thing")
-_RELATION_HEADER = re.compile(r".+ (as|at|by|for|from|in|of|on|to|with)")
+_LIKE_A_RELATION = re.compile(
+    r"(is|are|has|have|was|can)_.+|.+_(as|at|by|for|from|in|into|of|on|to|with)"
+)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)
 _BETWEEN_VALUES = re.compile(r"\s*;\s*")
 _URL = re.compile(r"\w+://\S+")
@@ -124,6 +126,11 @@ def _header_line(first: Sequence[Line]) -> int:
     return next((n for n, is_full in enumerate(are_full) if is_full), 0)
 
 
+def is_like_a_relation(text: str) -> bool:
+    words = concept_name(dehumped(text))
+    return squashed(text) in SPELLINGS or bool(_LIKE_A_RELATION.fullmatch(words))
+
+
 def _is_data(header: Sequence[str], columns: Sequence[list[str]]) -> bool:
     """Whether the first row is like those below it. Years may head columns of other numbers."""
     for name, cells in zip(header, columns, strict=True):
@@ -149,7 +156,7 @@ def _key_column(header: Sequence[str], columns: Sequence[list[str]]) -> int | No
         are_distinct = is_full and not has_lists and 2 * len(set(cells)) >= len(cells)
         if _NAME_HEADER.fullmatch(name) and is_full and (name == "model" or not are_codes):
             return 0 if name.endswith("name") else 1
-        if CLASS_WORDING.fullmatch(name) or _RELATION_HEADER.fullmatch(name) or not are_distinct:
+        if CLASS_WORDING.fullmatch(name) or is_like_a_relation(name) or not are_distinct:
             return 3
         return 2 if are_codes else 1
 

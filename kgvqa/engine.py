@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ingest.detections import Detections, Picture
-from ingest.photos import open_photo
 from kg.errors import GraphReplacedError, KgvqaError
 from kg.info import GraphInfo
 from kgvqa.answering.answer import Answer
@@ -23,7 +22,7 @@ from kgvqa.errors import as_kgvqa_error
 from kgvqa.pretrained import loading, model_names
 from kgvqa.requests import MAX_PATHS, WHAT_IS_THIS, Request, checked, require_pictures
 from kgvqa.vision import extraction
-from kgvqa.vision.boxes import shares_within
+from kgvqa.vision.boxes import part_of, shares_within
 from kgvqa.vision.pipeline import ImagePipeline
 from kgvqa.vlm.choice import chosen_model
 from kgvqa.vlm.interface import VisionLanguageModel
@@ -376,9 +375,7 @@ def _sample(request: Request, picture: Picture, images: ImagePipeline) -> Sample
         box = request.box and shares_within(request.box, picture.detections)
         focus = focus_of(request.question, photo, picture, box, images)
     elif photo is not None:
-        width, height = open_photo(photo).size
-        whole = Detections(objects=[], width=width, height=height)
-        box = request.box and shares_within(request.box, whole)
+        box = part_of(photo, request.box)
     key = photo if request.is_detected else tuple(request.labels or ())
     return Sample(
         request.question,

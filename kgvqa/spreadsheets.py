@@ -29,7 +29,7 @@ def _cell(value: object) -> object:
 def _write_csv(file: Path, rows: Sequence[Sequence[object]]) -> None:
     # Without the byte-order mark, Excel misreads accents.
     with file.open("w", encoding="utf-8-sig", newline="") as stream:
-        csv.writer(stream).writerows(
+        csv.writer(stream, lineterminator="\n").writerows(
             [f"'{x}" if isinstance(x, str) and _FORMULA.match(x) else x for x in row]
             for row in rows
         )

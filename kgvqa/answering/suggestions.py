@@ -10,7 +10,8 @@ from kg.chains import Hop
 from kgvqa.answering.answer import Answer
 from kgvqa.requests import MAX_LABEL_CHARACTERS, MAX_QUESTION_CHARACTERS, Request
 from retrieval.lemmas import lemma
-from retrieval.queries.schema import Attribute, Schema
+from retrieval.queries.attributes import Attribute
+from retrieval.queries.schema import Schema
 from retrieval.queries.words import AUXILIARIES, ends_in_s
 
 _MOST_OFFERED, _MOST_TRIED = 4, 8
@@ -20,7 +21,6 @@ _VERBS = frozenset(
     """accepts contains costs eats fits holds includes lasts makes measures needs prevents produces
     replaces requires serves takes treats weighs""".split()
 )
-_ASIDE = re.compile(r"\s*[(\[].*")
 _IS_A_PATH = re.compile(r".*\.[a-z]{3,4}", re.IGNORECASE)
 
 
@@ -52,7 +52,7 @@ def _is_dull(attribute: Attribute) -> bool:
 
 
 def _question(attribute: Attribute) -> str:
-    title = _ASIDE.sub("", attribute.title).strip(" ?:").replace("_", " ") or attribute.phrase
+    title = attribute.plain_title.strip(" ?:").replace("_", " ") or attribute.phrase
     words = [word if word.isupper() else word.lower() for word in title.split()]
     plain = attribute._replace(phrase=" ".join(words).lower())
     verb, *rest = (plain.predicate or "").split() or [""]

@@ -11,7 +11,7 @@ from ingest.facts import TYPED
 from kg.chains import Hop
 from kg.examples import ExamplePhoto
 from kg.relations import RELATIONS, is_swapped
-from retrieval.queries.schema import Schema
+from retrieval.queries.attributes import attribute_of, by_attribute
 
 Record = dict[str, Any]
 
@@ -108,7 +108,7 @@ class TypedFacts:
             )
             .with_columns(_folded(pl.col("text")))
         )
-        attributes = Schema(facts).attributes.values() if len(facts) else ()
+        attributes = list(map(attribute_of, by_attribute(facts)))
         self._aliases = self._by_value([each.hop for each in attributes if each.is_alias])
         self._classes = self._by_value([each.hop for each in attributes if each.is_class])
 
@@ -198,6 +198,5 @@ class OwnThings:
         }
 
     def name_for_examples(self, name: str) -> str:
-        """As that thing's examples or its facts spell it, so that it stays one thing."""
-        known = self._things.filter(key=self.facts.keys_for([name])[0])
-        return str(next(iter(known.select(pl.coalesce("thing", "name")).to_series()), name))
+        """As a thing of that name spells it. A code stays, since two things may share a name."""
+        return str(next(iter(self._things.filter(key=_keys(pl.lit(name)))["name"]), name))

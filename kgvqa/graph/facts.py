@@ -21,7 +21,7 @@ from kgvqa.workspace.layout import Workspace
 
 Report = dict[str, Any]
 
-UPLOADED = "uploaded to the service"
+UPLOAD_PATH = "uploaded to the service"
 """In place of a table's path."""
 ATTRIBUTE = ["head", "relation", "wording"]
 
@@ -91,7 +91,7 @@ def how_it_was_read(facts: Facts) -> Report:
 
 def list_files(workspace: Workspace) -> Report:
     files = workspace.graph_store.own_facts().group_by("file", "path").len("facts").sort("file")
-    exists = (None if path == UPLOADED else _exists(path) for path in files["path"])
+    exists = (None if path == UPLOAD_PATH else _exists(path) for path in files["path"])
     return {"files": [row | {"exists": x} for row, x in zip(files.to_dicts(), exists, strict=True)]}
 
 
@@ -155,7 +155,7 @@ def _has_only_moved(old: pl.DataFrame, new: pl.DataFrame, path: Path) -> bool:
     if is_alike and (is_gone or len(changed)):
         outdated = changed if len(changed) else old.join(new, _FACT, "anti")
         example = _edges(outdated.head(1))[0].text
-        gone = ", which is gone" * (is_gone and was != UPLOADED)
+        gone = ", which is gone" * (is_gone and was != UPLOAD_PATH)
         raise KgvqaError(
             f"{path.name} looks like a new version of {name} ({was}{gone}), but lacks some of its "
             f"facts, such as {example!r}. "

@@ -13,7 +13,7 @@ from kg.store import GraphStore
 from kgvqa.graph.browsing import cells_of, rows_of
 from kgvqa.graph.facts import (
     ATTRIBUTE,
-    UPLOADED,
+    UPLOAD_PATH,
     Report,
     how_it_was_read,
     store_facts,
@@ -69,7 +69,7 @@ def store_upload(store: GraphStore, table: UploadedTable, name: str | None) -> R
             )
         return name or table.name, [name or table.name]
 
-    return store_facts(store, table.facts, UPLOADED, place)
+    return store_facts(store, table.facts, UPLOAD_PATH, place)
 
 
 def _earlier_version(table: UploadedTable, stored: pl.DataFrame) -> str | None:

@@ -18,9 +18,10 @@ _OF_AN_ANSWER = "picture.js", "answer.js", "traversal.js"
 _VERBS = {name: relation.wording for name, relation in RELATIONS.items()}
 
 
-def service() -> str:
+def service(max_form_bytes: int) -> str:
     scripts = ["client.js", "subject.js", "asking.js", "things.js", "tables.js", "service.js"]
-    return _framed("service.html", [*_OF_AN_ANSWER, *scripts], {"verbs": _VERBS})
+    data = {"verbs": _VERBS, "maxFormBytes": max_form_bytes}
+    return _framed("service.html", [*_OF_AN_ANSWER, *scripts], data)
 
 
 def explanation(shown: dict[str, Any]) -> str:

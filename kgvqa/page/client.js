@@ -1,6 +1,5 @@
 // Calling the service, and telling the user how that goes.
 
-const MAX_UPLOAD_MIB = 64;
 const ROOM_FOR_FIELDS = 2 ** 16;
 const READING_MS = 8000;
 
@@ -33,7 +32,6 @@ async function send(method, path, options = {}) {
 const given = (fields) => Object.entries(fields).filter(([, value]) => value !== null && value !== undefined);
 const withQuery = (path, fields) => `${path}?${new URLSearchParams(given(fields))}`;
 const get = async (path, fields = {}) => (await send("GET", withQuery(path, fields))).json();
-const remove = async (path, fields) => (await send("DELETE", withQuery(path, fields))).json();
 const postJson = async (path, fields) => (await send("POST", path, { body: new Blob([JSON.stringify(fields)], { type: "application/json" }) })).json();
 
 async function post(path, fields) {
@@ -51,7 +49,7 @@ async function examplePhoto(thing, file) {
 
 // A copy, because a browser reads a file only when it is sent, and by then it may have been renamed.
 async function inMemory(file, remedy) {
-  if (file.size > MAX_UPLOAD_MIB * 2 ** 20 - ROOM_FOR_FIELDS) throw new Error(`${file.name} is over ${MAX_UPLOAD_MIB} MiB. ${remedy}`);
+  if (file.size > data.maxFormBytes - ROOM_FOR_FIELDS) throw new Error(`${file.name} is over ${data.maxFormBytes / 2 ** 20} MiB. ${remedy}`);
   const bytes = await file.arrayBuffer().catch(() => {
     throw new Error(`${file.name} could not be read. It may have been moved, so choose it again.`);
   });
@@ -93,6 +91,15 @@ async function attempt(doing, work) {
   if (!done) return isShown() && tell("");
   const isStillShown = tell(done);
   setTimeout(() => isStillShown() && tell(""), READING_MS + 50 * done.length);
+}
+
+function removeButton(file, question, path, fields) {
+  const drop = () => confirm(question) && attempt("Removing…", async () => {
+    await send("DELETE", withQuery(path, fields));
+    await refresh();
+    return `Removed ${file}.`;
+  });
+  return button({ class: "quiet editing", "aria-label": `Remove ${file}` }, drop, "Remove");
 }
 
 byId("messages").addEventListener("click", () => {

@@ -13,17 +13,12 @@ function showTables(tables) {
 function tableItem({ file, facts }) {
   const input = html("input", { type: "file", "aria-label": `Replace ${file}` });
   onFiles(input, ([chosen]) => chooseTable(chosen, file));
-  const drop = () => confirm(`Remove ${file} and its ${counted(facts, "fact")}?`) && attempt("Removing…", async () => {
-    await remove("tables", { file });
-    await refresh();
-    return `Removed ${file}.`;
-  });
   return html(
     "li",
     { class: "line" },
     html("span", { class: "wide" }, html("strong", {}, file), " ", html("span", { class: "faint" }, counted(facts, "fact"))),
     html("label", { class: "file editing" }, input, html("span", {}, "Replace")),
-    button({ class: "quiet editing", "aria-label": `Remove ${file}` }, drop, "Remove"),
+    removeButton(file, `Remove ${file} and its ${counted(facts, "fact")}?`, "tables", { file }),
   );
 }
 
@@ -35,8 +30,10 @@ function chooseTable(file, replacing = null) {
   previewTable();
 }
 
+const columnsOf = (rows) => [...new Set(rows.flatMap(({ cells }) => cells.map(({ column }) => column)))];
+
 function sheetTable(rows, key) {
-  const columns = [...new Set(rows.flatMap(({ cells }) => cells.map(({ column }) => column)))];
+  const columns = columnsOf(rows);
   const line = ({ row, cells }) => html("tr", {}, html("td", { class: "faint" }, String(row)), ...columns.map((column) =>
     html(column === key ? "th" : "td", {}, cells.find((cell) => cell.column === column)?.text ?? "")));
   const sheet = rows[0].sheet ? ` of ${rows[0].sheet}` : "";
@@ -57,8 +54,7 @@ function showReading(report) {
     ...[...Map.groupBy(report.first_rows, ({ sheet }) => sheet)].flatMap(([sheet, rows]) => sheetTable(rows, keyOf(sheet))),
     html("ul", { class: "note" }, ...left.filter(Boolean).map((each) => html("li", {}, `Skipped ${each}.`))),
   );
-  const columns = new Set(report.first_rows.flatMap(({ cells }) => cells.map(({ column }) => column)));
-  byId("columns").replaceChildren(...[...columns].map((value) => html("option", { value })));
+  byId("columns").replaceChildren(...columnsOf(report.first_rows).map((value) => html("option", { value })));
   byId("key").placeholder = report.keys[0]?.column ?? "";
   let free = report.file;
   for (let n = 2; tableNames.includes(free); n++) free = `${report.file} (${n})`;

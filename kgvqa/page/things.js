@@ -45,12 +45,7 @@ async function describe(name, body) {
 function exampleItem({ thing, file }) {
   const image = html("img", { alt: file, title: file });
   examplePhoto(thing, file).then((preview) => (image.src = preview), () => {});
-  const drop = () => confirm(`Remove the example ${file}?`) && attempt("Removing…", async () => {
-    await remove("examples", { thing, file });
-    await refresh();
-    return `Removed ${file}.`;
-  });
-  return html("li", {}, image, button({ class: "quiet editing", "aria-label": `Remove ${file}` }, drop, "Remove"));
+  return html("li", {}, image, removeButton(file, `Remove the example ${file}?`, "examples", { thing, file }));
 }
 
 function remarksOn({ without_facts, confused }) {

@@ -81,7 +81,9 @@ def create_app(
 
     @app.get("/", include_in_schema=False)
     def front_page() -> Response:
-        return HTMLResponse(page.service(), headers={"X-Frame-Options": "DENY"})
+        return HTMLResponse(
+            page.service(bodies.MAX_FORM_BYTES), headers={"X-Frame-Options": "DENY"}
+        )
 
     @app.get("/health")
     def health() -> responses.Health:
@@ -121,7 +123,7 @@ def create_app(
     @app.post(
         "/knowledge",
         response_class=Response,
-        responses={200: {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}},
+        responses=bodies.binary(_BINARY),
         openapi_extra=bodies.openapi(),
     )
     async def knowledge(request: fastapi.Request) -> Response:

@@ -90,13 +90,18 @@ def openapi() -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-class PhotoForm(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+def binary(media_type: str) -> dict[int | str, dict[str, Any]]:
+    """For the docs of an operation that answers with a file."""
+    return {200: {"content": {media_type: {"schema": _FILE}}}}
 
+
+class PhotoForm(BaseModel):
     box: Annotated[Corners | None, WithJsonSchema(_BOX)] = None
 
 
 class ExampleForm(PhotoForm):
+    model_config = ConfigDict(extra="forbid")
+
     thing: Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS, description="What it shows.")]
 
 

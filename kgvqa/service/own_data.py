@@ -24,8 +24,6 @@ MAX_LISTED_THINGS = 1000
 Text = Annotated[str, fastapi.Query(max_length=2000)]
 Number = Annotated[int, fastapi.Query(ge=0, lt=2**31)]
 
-_JPEG = {"content": {"image/jpeg": {"schema": {"type": "string", "format": "binary"}}}}
-
 
 class OwnData:
     """It reads the store again only after a change, whoever has made it."""
@@ -92,10 +90,12 @@ def reading_routes(own: OwnData, engine: Engine, batcher: Batcher) -> fastapi.AP
         """As `kgvqa examples list`."""
         return examples.list_examples(own.store)
 
-    @router.get("/examples/photo", response_class=Response, responses={200: _JPEG})
+    @router.get("/examples/photo", response_class=Response, responses=bodies.binary("image/jpeg"))
     def example_photo(thing: Text, file: Text) -> Response:
-        """An example's thumbnail."""
-        keys = [x.key for x in examples.of_thing(engine.images.recogniser().examples, thing, file)]
+        """An example's thumbnail. `thing` is as it is listed, or as an answer names it."""
+        known = engine.images.recogniser()
+        named = [x._replace(thing=known.name_of(x.thing)) for x in known.examples if x.file == file]
+        keys = [x.key for x in examples.of_thing(named, known.name_of(thing))]
         jpeg = _found(next(iter(own.store.examples.thumbnails(keys[:1]).values()), None), "photo")
         return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
 

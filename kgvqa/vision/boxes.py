@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ingest.detections import Box, Detections
+from ingest.photos import Photo, open_photo
 from kg.errors import KgvqaError
 
 WHOLE: Box = (0, 0, 1, 1)
@@ -61,3 +62,9 @@ def shares_within(box: Box, photo: Detections) -> Box:
             f"is {width:g} by {height:g}. Give its left, top, right and bottom edge in pixels."
         )
     return scaled(shares, 1, 1)
+
+
+def part_of(photo: Photo, box: Box | None) -> Box | None:
+    """The same for a photo that has not been opened yet. One that cannot be read is an error."""
+    width, height = open_photo(photo).size
+    return box and shares_within(box, Detections(objects=[], width=width, height=height))

@@ -6,17 +6,17 @@ from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ingest.detections import Box, Detections
+from ingest.detections import Box
 from ingest.example_photos import NamedPhoto, photos_of_folder
-from ingest.photos import PhotoError, crops_of, open_photo, thumbnail
+from ingest.photos import PhotoError, crops_of, thumbnail
 from kg.errors import KgvqaError
 from kg.examples import ExamplePhoto
 from kg.paths import concept_name, printable
 from kg.store import GraphStore
 from kgvqa.console import progress
-from kgvqa.vision.boxes import WHOLE, shares_within
+from kgvqa.vision.boxes import WHOLE, part_of
 from kgvqa.vision.extraction import Extractor, opened
-from kgvqa.vision.recognition import UPLOADED, Recogniser, example_content, example_vectors
+from kgvqa.vision.recognition import UPLOAD_SOURCE, Recogniser, example_content, example_vectors
 from retrieval.cache import chunks, digest
 
 Report = dict[str, Any]
@@ -39,16 +39,14 @@ def add_upload(store: GraphStore, thing: str, photo: bytes, name: str, box: Box 
     """`box` is in pixels. If that very photo or box was uploaded as another thing, it moves."""
     if not any(map(str.isalnum, thing := printable(thing))):
         raise KgvqaError("The thing's name has no word. Type what the photo shows.")
-    width, height = open_photo(photo).size
-    part = box and shares_within(box, Detections(objects=[], width=width, height=height))
-    part = None if part == WHOLE else part
+    part = None if (part := part_of(photo, box)) == WHOLE else part
     # A phone may give every photo the same name.
     taken = {each.file for each in store.examples.all()}
     path = PureWindowsPath(printable(name).replace(":", " ")[-_LONGEST_NAME:])
     copies = (f" ({n})" * (n > 1) for n in count(1))
     files = (f"{thing}/{path.stem or 'photo'}{copy}{path.suffix}" for copy in copies)
     named = NamedPhoto(thing, photo, next(x for x in files if x not in taken), part)
-    return add_photos(store, [named], UPLOADED, replaces=False) | {"thing": thing}
+    return add_photos(store, [named], UPLOAD_SOURCE, replaces=False) | {"thing": thing}
 
 
 def add_photos(
@@ -122,21 +120,17 @@ def _encode(
 
 
 def _confused(store: GraphStore, extractor: Extractor, things: set[str]) -> list[Report]:
-    recogniser = Recogniser(store.examples, store.examples.version(), extractor)
-    pairs = recogniser.index.confusions(things, _ROUNDS) if recogniser.examples else Counter()
+    recogniser = Recogniser(store, extractor)
+    names = set(map(recogniser.name_of, things))
+    pairs = recogniser.index.confusions(names, _ROUNDS) if recogniser.examples else Counter()
     return [{"things": list(pair), "photos": n} for pair, n in pairs.most_common(_MOST_LISTED)]
 
 
 def _without_facts(store: GraphStore, things: set[str]) -> list[str]:
     """If there are facts, these may be misspelt."""
-    from retrieval.queries.schema import Schema, keys_of
+    from retrieval.queries.names import unknown_names
 
-    if (facts := store.own_facts()).is_empty():
-        return []
-    names = sorted(things)
-    return [
-        x for x, nodes in zip(names, Schema(facts).named(keys_of(names)), strict=True) if not nodes
-    ]
+    return [] if (facts := store.own_facts()).is_empty() else unknown_names(facts, things)
 
 
 def list_examples(store: GraphStore) -> Report:

@@ -38,7 +38,7 @@ class ImagePipeline:
         self._store, self.extractor = store, Extractor.chosen(like)
         self._newest: tuple[GraphInfo | None, Tagger] | None = None
         self._classes: dict[str, str] = {}
-        self._recogniser = Recogniser(store.examples, None, self.extractor)
+        self._recogniser: Recogniser | None = None
         self._lock = threading.Lock()
 
     def requested(self, requests: Sequence[Request]) -> list[Picture]:
@@ -55,10 +55,6 @@ class ImagePipeline:
                 nothing = Detections(objects=[], width=width, height=height)
                 return Picture(detections=nothing, features=own.features)
         return None
-
-    def tagged(self, photos: Sequence[Photo]) -> list[Picture]:
-        pictures = self._extracted(photos)
-        return list(map(self.tagger().tagged, pictures)) if pictures else []
 
     def seen(self, photos: Sequence[Photo]) -> list[Detections]:
         """The user's own things, the objects and the tags of each."""
@@ -95,10 +91,10 @@ class ImagePipeline:
         return (inside[0] if own else max(inside, key=lambda x: x.salience))._replace(box=box)
 
     def recogniser(self) -> Recogniser:
-        """For the newest examples."""
+        """For the newest examples and facts."""
         with self._lock:
-            if (version := self._store.examples.version()) != self._recogniser.version:
-                self._recogniser = Recogniser(self._store.examples, version, self.extractor)
+            if not (self._recogniser and self._recogniser.is_current):
+                self._recogniser = Recogniser(self._store, self.extractor)
             return self._recogniser
 
     def tagger(self) -> Tagger:

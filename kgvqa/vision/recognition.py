@@ -5,7 +5,7 @@ is compared with each thing's mean. If no thing fills it, the patches that are m
 give regions, which are cut out and described in turn.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,8 +15,9 @@ from pydantic import TypeAdapter
 
 from ingest.detections import Box
 from ingest.photos import Photo, content_digest, crops_of, open_photo
-from kg.examples import ExamplePhoto, ExampleStore
+from kg.examples import ExamplePhoto
 from kg.paths import concept_name
+from kg.store import GraphStore
 from kgvqa.console import progress
 from kgvqa.pretrained.model_names import identity, in_float
 from kgvqa.vision.boxes import WHOLE, area, elongation, halves, intersection, scaled
@@ -29,7 +30,7 @@ from retrieval.encoders.text import Floats
 
 VERSION = 7
 """Part of every cache key. Raise it with any change to what is recognised."""
-UPLOADED = ""
+UPLOAD_SOURCE = ""
 """The source of the examples that came through the service. No table or folder has that name."""
 
 _FAINTEST = 0.005
@@ -96,10 +97,15 @@ def example_vectors(
 
 
 class Recogniser:
-    """For one version of the examples, which are read only when a new photo needs them."""
+    """For one version of the examples and facts. They are read only when a photo needs them."""
 
-    def __init__(self, store: ExampleStore, version: str | None, extractor: Extractor) -> None:
-        self._store, self.version, self._extractor = store, version, extractor
+    def __init__(self, store: GraphStore, extractor: Extractor) -> None:
+        self._store, self._extractor = store, extractor
+        self.version, self._graph = store.examples.version(), store.info()
+
+    @property
+    def is_current(self) -> bool:
+        return (self.version, self._graph) == (self._store.examples.version(), self._store.info())
 
     def recognise(
         self, photo: Photo, box: Box | None = None, finds_all: bool = False
@@ -107,10 +113,10 @@ class Recogniser:
         """In `box` alone, if there is one. A thing that fills the photo usually ends the search."""
         if self.version is None:
             return []
-        model = self._extractor.embedder_identity
+        settings = VERSION, self._extractor.embedder_identity, self.version, self._names_digest
         [stored] = caches.shared("pictures", "recognised", most_entries=MAX_CACHED_PHOTOS).fill(
             [photo],
-            lambda _: digest(VERSION, model, self.version, content_digest(photo), box, finds_all),
+            lambda _: digest(*settings, content_digest(photo), box, finds_all),
             lambda _: [_RESULTS.dump_json(self._search(photo, box, finds_all))],
             chunk=1,
             description="",
@@ -120,28 +126,49 @@ class Recogniser:
     @cached_property
     def index(self) -> ExampleIndex:
         examples = self.examples
-        spellings = {concept_name(each.thing): each.thing for each in examples}
+        names = [self.name_of(each.thing) for each in examples]
+        spellings = {concept_name(name): name for name in names}
         vectors = np.frombuffer(b"".join(self._current_vectors(examples)), np.float16)
         return ExampleIndex(
-            [spellings[concept_name(each.thing)] for each in examples],
+            [spellings[concept_name(name)] for name in names],
             vectors.reshape(len(examples), len(EXAMPLE_ROWS), -1),
         )
 
     @cached_property
     def concepts(self) -> set[str]:
         """The things' names."""
-        return set(map(concept_name, self._store.things())) if self.version else set()
+        return {concept_name(self.name_of(thing)) for thing in self._things}
 
     @cached_property
     def examples(self) -> list[ExamplePhoto]:
-        return self._store.all()
+        return self._store.examples.all()
+
+    def name_of(self, thing: str) -> str:
+        """Examples that were given under a thing's code are known by its name in the tables."""
+        return self._table_names.get(thing, thing)
+
+    @cached_property
+    def _things(self) -> list[str]:
+        return self._store.examples.things() if self.version else []
+
+    @cached_property
+    def _table_names(self) -> Mapping[str, str]:
+        if not (self._things and self._graph and self._graph.files):
+            return {}
+        from retrieval.queries.names import things_by_alias
+
+        return things_by_alias(self._store.own_facts(), self._things)
+
+    @cached_property
+    def _names_digest(self) -> str:
+        return digest(*self._table_names.items())
 
     def _current_vectors(self, examples: Sequence[ExamplePhoto]) -> list[bytes]:
         """Those of another model are made again from the thumbnails, and kept in the cache."""
         model = self._extractor.embedder_identity
 
         def compute(stale: list[ExamplePhoto]) -> list[bytes]:
-            thumbnails = self._store.thumbnails([each.key for each in stale])
+            thumbnails = self._store.examples.thumbnails([each.key for each in stale])
             images = [open_photo(thumbnails[each.key]).image for each in stale]
             return example_vectors(self._extractor, images, [each.thing for each in stale])
 
@@ -178,8 +205,8 @@ class Recogniser:
         """Where the user has said what that very part of that photo is, their word holds."""
         content = example_content(photo, found.box)
         for each in self.examples:
-            if (each.content, each.source) == (content, UPLOADED):
-                return found._replace(names=[(each.thing, 1.0)], example=each.file)
+            if (each.content, each.source) == (content, UPLOAD_SOURCE):
+                return found._replace(names=[(self.name_of(each.thing), 1.0)], example=each.file)
         return found
 
     def _one_thing_each(self, photo: Photo, boxes: list[Box], finds_all: bool) -> list[Recognised]:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from kg.chains import Hop
 from retrieval.lemmas import lemma
+from retrieval.queries.attributes import Attribute
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.linking import EXACT, Referent
 from retrieval.queries.readings import ALL_SEEN, EVERYTHING, LIST, ONE_SEEN, WHETHER, Reading
 from retrieval.queries.roles import runs_the_other_way
-from retrieval.queries.schema import Attribute, Schema
+from retrieval.queries.schema import Schema
 from retrieval.queries.words import NEGATIONS, content_words, opposites
 
 _IMPOSSIBLE = -1
@@ -124,6 +125,8 @@ class Constraints:
             return False
         if any(not each.span for each in used):
             return not self._is_about_another
+        if self._asks_whether_this_is(reading):
+            return False
         if self._points_elsewhere:
             return self._is_about_a_named_thing(reading)
         if self._syntax.pointer is None or not self._seen:
@@ -139,7 +142,16 @@ class Constraints:
         is_named = all(
             x.leads_to_a_thing and (x.match == EXACT or x.members) for x in reading.subjects
         )
-        return bool(reading.subjects) and is_named and all(x.forward for x in reading.before[:1])
+        is_forward = all(x.forward for x in reading.before[:1])
+        return (
+            bool(reading.subjects) and is_named and is_forward and not self._syntax.has("of these")
+        )
+
+    def _asks_whether_this_is(self, reading: Reading) -> bool:
+        """As "Is this a stallion or a gelding?" does. "Is this colt tame?" names its subject."""
+        syntax, named = self._syntax, {each.span.start for each in reading.subjects}
+        is_about_this = syntax.opening == "whether" and syntax.word(syntax.main + 1) == "this"
+        return is_about_this and syntax.main + 2 not in named
 
     def _may_be_about_everything(self, reading: Reading) -> bool:
         """That some thing is organic says nothing of "this", or of a kettle that no table has."""

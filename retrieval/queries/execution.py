@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kg.chains import Hop, Statement, Walk
 from kg.paths import concept_name
 from kg.quantities import FLAGS, Notation, Quantity, physical_unit, quantity
+from retrieval.queries.attributes import Attribute
 from retrieval.queries.database import Database
 from retrieval.queries.grammar import Bound
 from retrieval.queries.linking import MAX_MEMBERS, UNKNOWN, OwnThing, Referent
@@ -22,7 +23,7 @@ from retrieval.queries.readings import (
     Ranking,
     Reading,
 )
-from retrieval.queries.schema import Attribute, Entry, Schema
+from retrieval.queries.schema import Entry, Schema
 from retrieval.queries.words import content_words, denies, stem
 
 _NAMES_IN_A_REASON = 6

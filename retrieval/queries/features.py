@@ -14,6 +14,7 @@ from kg.chains import Hop
 from kg.quantities import Notation, quantity
 from retrieval.encoders.text import Floats
 from retrieval.lemmas import lemma
+from retrieval.queries.attributes import KINDS, Attribute
 from retrieval.queries.constraints import answer_fit
 from retrieval.queries.grammar import OPENINGS
 from retrieval.queries.linking import EXACT, MATCHES, PARTIAL, UNKNOWN, Referent
@@ -27,7 +28,6 @@ from retrieval.queries.roles import (
     preposition_fit,
     word_voice,
 )
-from retrieval.queries.schema import KINDS, Attribute
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.topics import Topics
 from retrieval.queries.words import AUXILIARIES, SHIFTS, content_words, is_content, is_participle

@@ -15,7 +15,8 @@ from retrieval.encoders.text import Floats, TextEncoder
 from retrieval.lemmas import lemma
 from retrieval.queries.database import Database
 from retrieval.queries.grammar import Syntax
-from retrieval.queries.schema import Entry, Schema, keys_of
+from retrieval.queries.names import keys_of
+from retrieval.queries.schema import Entry, Schema
 from retrieval.queries.words import DETERMINERS, content_words, denies, is_content, stem, tokens_of
 
 EXACT, PARTIAL, SYNONYM, UNKNOWN = MATCHES = ("exact", "partial", "synonym", "unknown")

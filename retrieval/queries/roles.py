@@ -1,9 +1,10 @@
 """Who does what to whom, in a question and in an attribute's title."""
 
 from retrieval.lemmas import lemma
+from retrieval.queries.attributes import Attribute
 from retrieval.queries.grammar import Syntax
 from retrieval.queries.readings import Reading
-from retrieval.queries.schema import Attribute, Schema
+from retrieval.queries.schema import Schema
 from retrieval.queries.words import (
     DETERMINERS,
     POINTERS,

@@ -8,6 +8,7 @@ import numpy as np
 
 from kg.chains import Hop
 from kg.quantities import CURRENCIES, DATE, TIME, Notation, quantity
+from retrieval.queries.attributes import ORDERED_KINDS
 from retrieval.queries.constraints import Constraints, are_apart, is_negative
 from retrieval.queries.grammar import Bound, Syntax
 from retrieval.queries.linking import UNKNOWN, Referent
@@ -23,7 +24,7 @@ from retrieval.queries.readings import (
     Ranking,
     Reading,
 )
-from retrieval.queries.schema import ORDERED_KINDS, Schema
+from retrieval.queries.schema import Schema
 from retrieval.queries.similarity import AttributeVectors, Similarity
 from retrieval.queries.words import content_words, is_content, share_a_stem
 

@@ -148,6 +148,21 @@ def test_what_holds_for_some_thing_is_not_said_of_an_unknown_one(store, tmp_path
 
 
 @embedded
+def test_the_choices_of_a_question_about_an_unknown_thing_are_not_its_subject(store, tmp_path):
+    (table := tmp_path / "horses.csv").write_text(
+        "head,relation,tail\nRex,is a,stallion\nBob,is a,gelding\n"
+        "stallion,is a,horse\ngelding,is a,horse\n"
+    )
+    kgvqa("ingest", "facts", table)
+    with Engine() as engine:
+        answers = [
+            engine.ask("Is this a stallion or a gelding?", labels=x, only_facts=True).answer
+            for x in ("Bob", "zebra", None)
+        ]
+    assert answers == ["gelding", None, None]
+
+
+@embedded
 def test_a_word_may_be_both_a_value_and_part_of_a_title(store, tmp_path):
     (table := tmp_path / "food.csv").write_text(
         "Food,Protein per 100 g,Rich in,Made from\nTofu,8 g,protein,soya\nJam,1 g,sugar,plums\n"

@@ -104,8 +104,8 @@ def test_each_of_several_things_is_found_and_can_be_picked_out(graph, folder, tm
     for x, photo in zip((0, 450), THINGS.values(), strict=True):
         both.paste(part(photo, 20).resize((450, 300)), (x, 0))
     expected = {
-        "What are these?": ["Tibbles", "CUP-7"],
-        "What is the one on the right?": ["CUP-7"],
+        "What are these?": ["Tibbles", "Espresso cup"],
+        "What is the one on the right?": ["Espresso cup"],
         "Who supplies the one on the left?": ["Acme"],
         "Who supplies the animal?": ["Acme"],
         "Who supplies the cup?": ["Voltex"],
@@ -121,6 +121,18 @@ def test_each_of_several_things_is_found_and_can_be_picked_out(graph, folder, tm
         fields = {"question": "Who supplies this?", "box": "450,0,900,300"}
         reply = client.post("/ask", data=fields, files={"image": encoded(both)}).json()
     assert (reply["answer"], reply["subject"]["box"]) == ("Voltex", [450, 0, 900, 300])
+
+
+@embedded
+def test_a_code_gives_way_to_the_tables_name_unless_two_things_have_that(store, folder, tmp_path):
+    kgvqa("ingest", "examples", folder)
+    table, answers = tmp_path / "stock.csv", []
+    with Engine() as engine:
+        for text in (TABLE, f"{TABLE}Espresso cup,CUP-8,cup,Acme,6\n"):
+            table.write_text(text)
+            kgvqa("ingest", "facts", table)
+            answers += [engine.ask(x, image=CUP_PHOTO).answer for x in (WHAT, "Who supplies this?")]
+    assert answers == ["Espresso cup", "Voltex", "CUP-7", "Voltex"]
 
 
 @embedded
