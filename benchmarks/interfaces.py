@@ -38,6 +38,7 @@ COMMANDS = {
     "`ask --batch`, 500": "ask --batch batch.jsonl",
     "`ask --image`": f"ask {PHOTO} photo.jpg",
     "`ask --image`, 10 photos": f"ask {PHOTO} photos",
+    "`ask --output`, the same": f"ask {PHOTO} photos --output answers.xlsx",
     "`ingest dataset`, 1,400 questions": "ingest dataset own --from own --detections seen.jsonl",
     "`prepare`": f"prepare {SHORT}",
     "`train`, one epoch": f"train {SHORT}",
@@ -102,13 +103,14 @@ def write_inputs(data, scale):
         Image.open(photo).resize((round(4000 * scale**0.5), round(3000 * scale**0.5))).save(name)
 
 
+def elapsed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def twice(call):
-    seconds = []
-    for _ in range(2):
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return seconds
+    return elapsed(call), elapsed(call)
 
 
 def peak_of(pid):
@@ -153,27 +155,47 @@ def python_calls():
     return {f"Python {name}": (*twice(call), peak_of("self")) for name, call in calls.items()}
 
 
+def question_calls(call):
+    one, photo = {"question": "Who holds it?", "labels": LABELS}, Path("upload.jpg").read_bytes()
+    calls = {f"GET `{path}`": call("GET", path) for path in ("/health", "/")}
+    for path in ("/paths", "/knowledge", "/ask"):
+        calls[f"POST `{path}`"] = call("POST", path, json=one)
+        calls[f"POST `{path}`, 500"] = call("POST", path, json=requests_of_the_batch())
+    calls["POST `/photo`"] = call("POST", "/photo", files={"image": photo})
+    form = {"data": {"question": QUESTION}, "files": {"image": photo + b"\0"}}
+    return calls | {"POST `/ask`, a photo": call("POST", "/ask", **form)}
+
+
+def own_data_calls(call):
+    table = "facts.csv", Path("facts.csv").read_bytes()
+    upload = {"data": {"name": "facts.csv"}, "files": {"table": table}}
+    example = {"data": {"thing": "Part 7"}, "files": {"image": Path("upload.jpg").read_bytes()}}
+    paths = "/tables /things /things?search=997 /thing?name=Part+7 /suggestions?name=Part+7".split()
+    return {
+        "POST `/tables/preview`, 100,000 rows": call("POST", "/tables/preview", **upload),
+        "POST `/tables`, 100,000 rows": call("POST", "/tables", **upload),
+        **{f"GET `{path}`": call("GET", path) for path in paths},
+        "GET `/tables/row`": call("GET", "/tables/row?file=facts.csv&row=30"),
+        "POST `/examples`": call("POST", "/examples", **example),
+        "DELETE `/examples`": call("DELETE", "/examples?thing=Part+7"),
+        "DELETE `/tables`": call("DELETE", "/tables?file=facts.csv"),
+    }
+
+
 def endpoints():
     import requests
 
-    def ask(method, path, **body):
+    def call(method, path, **body):
         return lambda: requests.request(method, url + path, **body).raise_for_status()
 
-    start, command = time.perf_counter(), [*KGVQA, "serve", "--port", "0", "--json"]
+    start, command = time.perf_counter(), [*KGVQA, "serve", "--edit", "--port", "0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as service:
         try:
             url = json.loads(service.stdout.readline())["url"]
             yield "`serve`, until ready", (time.perf_counter() - start, None, peak_of(service.pid))
-            one, photo = {"question": "Who holds it?", "labels": LABELS}, Path("upload.jpg")
-            calls = {f"GET `{path}`": ask("GET", path) for path in ("/health", "/")}
-            for path in ("/paths", "/knowledge", "/ask"):
-                calls[f"POST `{path}`"] = ask("POST", path, json=one)
-                calls[f"POST `{path}`, 500"] = ask("POST", path, json=requests_of_the_batch())
-            calls["POST `/photo`"] = ask("POST", "/photo", files={"image": photo.read_bytes()})
-            form = {"data": {"question": QUESTION}, "files": {"image": photo.read_bytes() + b"\0"}}
-            calls["POST `/ask`, a photo"] = ask("POST", "/ask", **form)
-            for name, call in calls.items():
-                yield name, (*twice(call), peak_of(service.pid))
+            for name, each in (question_calls(call) | own_data_calls(call)).items():
+                seconds = (elapsed(each), None) if name.startswith("DELETE") else twice(each)
+                yield name, (*seconds, peak_of(service.pid))
         finally:
             service.terminate()
 
