@@ -1,5 +1,6 @@
 """Answers to "What is this?", from the user's example photos or else from what is seen."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from math import prod
 
@@ -66,11 +67,23 @@ def _prediction(sample: Sample, focus: Focus) -> Prediction:
         return Prediction([], reason="I cannot make out what that is.")
     if own := thing.recognised:
         guesses = [Guess(name, p * focus.sureness) for name, p in own.names]
+        if focus.identifies and focus.identifies.suggested:
+            guesses = _confirmed(focus.identifies.suggested, guesses)
         guesses[1:] = [each for each in guesses[1:] if each.confidence >= _FAINTEST]
         return Prediction(guesses, [(example_path(own), 1)], subject=subject_of(thing, sample))
     if sample.only_facts and not thing.is_in_facts:
         return Prediction([], reason="It is not like any of your things.")
     return Prediction([detected_name(thing, focus)])
+
+
+def _confirmed(name: str, guesses: Sequence[Guess]) -> list[Guess]:
+    """Yes and no, with the one first that the likeliest name gives."""
+    chances = defaultdict[str, float](float)
+    for each in guesses:
+        chances["yes" if concept_name(each.answer) == concept_name(name) else "no"] += (
+            each.confidence
+        )
+    return [Guess(*each) for each in chances.items()]
 
 
 def detected_name(thing: SeenThing, focus: Focus) -> Guess:

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from ingest.detections import Box, Picture
 from ingest.photos import Photo, crops_of
+from kg.paths import concept_name
 from kgvqa.context.references import (
     POSITIONS,
     Identification,
@@ -16,6 +17,7 @@ from kgvqa.context.references import (
     bare_position,
     identification,
     is_about_several,
+    offered_names,
     pointed,
     references,
     searches,
@@ -32,6 +34,7 @@ from retrieval.queries.words import AUXILIARIES, content_words
 
 _LIKE, _UNLIKE = 4.5, 2.0
 _SAME_REGION = 0.25
+_SURELY_OWN = 0.1
 _LEAST_COLOUR = 0.12
 _POSITION_SCALE = 0.04
 
@@ -68,7 +71,32 @@ def focus_of(
     question: str, photo: Photo, picture: Picture, box: Box | None, images: ImagePipeline
 ) -> Focus:
     """`box` is in shares of the photo's sides, and sets the subject."""
-    syntax = parse(question)
+    focus = _focus_of(syntax := parse(question), question, photo, picture, box, images)
+    names, subject = offered_names(syntax), focus.subject
+    if names and subject and _examples_can_tell(subject, names, images.recogniser().concepts):
+        suggested = names[0] if len(names) == 1 else ""
+        return focus._replace(identifies=Identification("", False, suggested))
+    return focus
+
+
+def _examples_can_tell(thing: SeenThing, names: Sequence[str], known: Collection[str]) -> bool:
+    """Whether it is one of those. They would wrongly say that oat milk is not milk."""
+    others = (name for name in names if concept_name(name) != concept_name(thing.name))
+    return (
+        bool(thing.recognised and thing.recognised.is_own >= _SURELY_OWN)
+        and all(concept_name(name) in known for name in names)
+        and not any(_is_called(thing, _words(name)) for name in others)
+    )
+
+
+def _focus_of(
+    syntax: Syntax,
+    question: str,
+    photo: Photo,
+    picture: Picture,
+    box: Box | None,
+    images: ImagePipeline,
+) -> Focus:
     options, asked = _options(syntax), identification(" ".join(syntax.words))
     things = images.things(photo, picture, _finds_all(syntax, options, asked) and not box)
     focus, tagger = Focus(things, question, identifies=asked), images.tagger()

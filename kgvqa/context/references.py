@@ -61,6 +61,8 @@ class Identification(NamedTuple):
 
     noun: str
     wants_all: bool
+    suggested: str = ""
+    """The name that "Is this a lime?" asks to confirm."""
 
 
 def identification(question: str) -> Identification | None:
@@ -69,6 +71,14 @@ def identification(question: str) -> Identification | None:
     noun = lemma((match["noun"] or "").strip())
     wants_all = bool(match["plural"] or re.search(r"\b(these|those|they)\b", match[0]))
     return Identification("" if noun in ANY_THING else noun, wants_all)
+
+
+def offered_names(syntax: Syntax) -> list[str]:
+    """Those of "Is this a lemon or a lime?". "Is it orange?" has none."""
+    match = re.fullmatch(r"is (?:this|that|it) (.+?)[ ?.!]*", " ".join(syntax.words))
+    if not match or not COLOURS.keys().isdisjoint(names := match[1].split(" or ")):
+        return []
+    return [re.sub(r"^(an?|the|my|our) ", "", name) for name in names]
 
 
 def searches(syntax: Syntax) -> bool:

@@ -22,7 +22,7 @@ from kg.quantities import (
 )
 from kg.relations import CLASS_WORDING, is_swapped
 from retrieval.queries.grammar import Degree
-from retrieval.queries.words import AUXILIARIES, PREPOSITIONS, ends_in_s, is_participle
+from retrieval.queries.words import AUXILIARIES, NEGATIONS, PREPOSITIONS, ends_in_s, is_participle
 
 KINDS = ("text", "code", "flag", "number", "money", "year", "date")
 ORDERED_KINDS = frozenset(KINDS[3:])
@@ -79,6 +79,12 @@ class Attribute(NamedTuple):
     def wants_most(self, degree: Degree) -> bool:
         is_duration = "time" in self.phrase or self.unit.removesuffix("s") in _DURATIONS
         return degree.wants_most(self.kind in ("date", "year"), is_duration)
+
+    @property
+    def is_negative(self) -> bool:
+        """As "must not be mixed with" and "gluten-free" are."""
+        words = self.phrase.replace("cannot", "not").replace("-", " ").split()
+        return not (NEGATIONS - {"no", "free"}).isdisjoint(words) or words[1:][-1:] == ["free"]
 
     def is_with_a_unit(self, plain: Attribute) -> bool:
         """As "Price (EUR)" is, for "Price"."""

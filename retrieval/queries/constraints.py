@@ -9,8 +9,9 @@ from retrieval.queries.grammar import Syntax
 from retrieval.queries.linking import EXACT, Referent
 from retrieval.queries.readings import ALL_SEEN, EVERYTHING, LIST, ONE_SEEN, WHETHER, Reading
 from retrieval.queries.roles import runs_the_other_way
+from retrieval.queries.safety import SafetyQuestion
 from retrieval.queries.schema import Schema
-from retrieval.queries.words import NEGATIONS, content_words, opposites
+from retrieval.queries.words import content_words, opposites
 
 _IMPOSSIBLE = -1
 _EXISTENTIAL = "any anything anyone anybody some something someone somebody there we you".split()
@@ -19,12 +20,6 @@ _SENSES = {"of": {"stuff"}, "in": {"place"}, "at": {"place"}, "by": {"agent"}}
 
 def are_apart(spans: Sequence[range]) -> bool:
     return sum(map(len, spans)) == len({n for span in spans for n in span})
-
-
-def is_negative(attribute: Attribute) -> bool:
-    """As "must not be mixed with" and "gluten-free" are."""
-    words = attribute.phrase.replace("cannot", "not").replace("-", " ").split()
-    return not (NEGATIONS - {"no", "free"}).isdisjoint(words) or words[1:][-1:] == ["free"]
 
 
 def answer_fit(syntax: Syntax, attribute: Attribute, hop: Hop) -> float:
@@ -53,6 +48,7 @@ class Constraints:
         unknown: Sequence[str],
     ) -> None:
         self._schema, self._syntax, self._seen = schema, syntax, seen
+        self.safety = SafetyQuestion(syntax)
         exact = [each for each in mentions if each.match == EXACT]
         named = {n for each in exact for n in each.span}
         named.update(syntax.degree.span if syntax.degree and syntax.has("which") else ())
@@ -162,13 +158,15 @@ class Constraints:
         position = self._syntax.negation
         is_negated = position is not None and not any(position in x.span for x in reading.mentions)
         walked = map(self._schema.attribute, (*reading.before, *reading.after))
-        return is_negated == any(map(is_negative, walked)) or (
+        return is_negated == any(each.is_negative for each in walked) or (
             is_negated and bool(reading.conditions)
         )
 
     def _is_opposed(self, hop: Hop) -> bool:
         """As the last inspection is to the next, or "made of" to "made in"."""
-        words = self._schema.attribute(hop).phrase.split()
+        if self.safety.is_opposed_to(attribute := self._schema.attribute(hop)):
+            return False  # the reader turns such a reading round, or refuses it
+        words = attribute.phrase.split()
         if len(words) > 1 and words[-1] in _SENSES:
             unlike = (x for x in _SENSES if _SENSES[x].isdisjoint(_SENSES[words[-1]]))
             if self._syntax.has(*(f"{words[-2]} {x}" for x in unlike)) and not self._syntax.has(

@@ -16,7 +16,7 @@ from retrieval.queries.features import ReadingFeatures, features_of
 from retrieval.queries.grammar import parse
 from retrieval.queries.linking import NameLinker, Referent
 from retrieval.queries.model import QueryModel
-from retrieval.queries.readings import ONE_SEEN, Reading
+from retrieval.queries.readings import ONE_SEEN, WHETHER, Reading
 from retrieval.queries.refusals import (
     is_a_final_refusal,
     is_for_the_tables,
@@ -24,6 +24,7 @@ from retrieval.queries.refusals import (
     why_no_reading,
 )
 from retrieval.queries.reranker import SURE, rerank_features, shortlist
+from retrieval.queries.safety import SafetyQuestion
 from retrieval.queries.schema import Schema
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.sentences import Sentences
@@ -131,10 +132,11 @@ class TableReader:
         none, *own = self.probabilities(proposal).tolist()
         order = sorted(range(len(own)), key=lambda n: -own[n])[:_MOST_RUN]
         groups = defaultdict[frozenset[str], list[_Tried]](list)
+        safety = proposal.search.constraints.safety
         for n in (n for n in order if own[n] >= _WORTH_RUNNING):
             # A rival need not be run to its end to be seen to differ.
             limit = None if own[n] >= LEAST_PROBABILITY else _RIVAL_ROWS
-            reading, outcome = self._run(proposal.readings[n], limit)
+            reading, outcome = self._run_safely(proposal.readings[n], safety, limit)
             groups[frozenset(outcome.answers)].append(_Tried(reading, outcome, own[n]))
         refused = groups.pop(frozenset(), [])
         best = max(groups.values(), key=_total, default=[])
@@ -154,6 +156,23 @@ class TableReader:
             return TableAnswer(outcome, reading, 0, 0, is_a_final_refusal(search, reading, topics))
         outcome = Outcome(reason=why_no_reading(search))
         return TableAnswer(outcome, None, 0, 0, is_for_the_tables(search, topics))
+
+    def _run_safely(
+        self, reading: Reading, safety: SafetyQuestion, limit: int | None
+    ) -> tuple[Reading, Outcome]:
+        """Where the question asks what is safe and the reading finds a harm, it can only be no."""
+        attributes = map(self.schema.attribute, reading.hops)
+        if not (harm := next(filter(safety.is_opposed_to, attributes), None)):
+            return self._run(reading, limit)
+        if safety.is_sure and reading.form == WHETHER and len(reading.conditions) == 1:
+            harmless = reading.conditions[0]._replace(is_negated=True)
+            turned, outcome = self._run(reading._replace(conditions=(harmless,)), limit)
+            if list(outcome.answers) == ["no"]:
+                return turned, outcome
+        reason = (
+            f'Your tables give "{harm.title}", but do not say what is safe. Ask for that instead.'
+        )
+        return reading, Outcome(reason=reason)
 
     def _run(self, reading: Reading, limit: int | None) -> tuple[Reading, Outcome]:
         """A thing that lacks the column may be in a table that heads it with its unit."""

@@ -22,7 +22,7 @@ QUESTION_WORDS = _set("what which who whom whose where when how why")
 POINTERS = _set("this these those it its they them their he him his she her")
 DETERMINERS = _set("the a an this these those our my your its their his her 's any some")
 PREPOSITIONS = _set("of in on at by for from to with into about as onto off out up")
-NEGATIONS = _set("not no without never except non free")
+NEGATIONS = _set("not no without never except non free lack lacks lacking excluding")
 FUNCTION_WORDS = (
     AUXILIARIES
     | QUESTION_WORDS

@@ -163,6 +163,42 @@ def test_the_choices_of_a_question_about_an_unknown_thing_are_not_its_subject(st
 
 
 @embedded
+def test_a_recorded_harm_means_not_safe_and_the_lack_of_one_says_nothing(store, tmp_path):
+    tables = {
+        "food.csv": "Name,Allergens,Contains,Suitable for\nFlapjack,oats; gluten,honey,athletes\n"
+        "Custard,milk; egg,sugar,babies\n",
+        "plants.csv": "Plant,Toxic to,Light,Hazards\nLily,cats,sun,stains\nYew,dogs,shade,cuts\n",
+    }
+    for name, text in tables.items():
+        (tmp_path / name).write_text(text)
+        kgvqa("ingest", "facts", tmp_path / name)
+    expected = {
+        ("Can a child with a gluten allergy eat this?", "flapjack"): "no",
+        ("Is this OK if I'm allergic to gluten?", "flapjack"): "no",
+        ("Can I have this if I must avoid honey?", "flapjack"): "no",
+        ("Does it lack gluten?", "flapjack"): "no",
+        ("Is this safe for a milk allergy?", "flapjack"): None,
+        ("Should I avoid this if I am allergic to gluten?", "flapjack"): "yes",
+        ("Can you tell me if it contains honey?", "flapjack"): "yes",
+        ("Can athletes eat this?", "flapjack"): "yes",
+        ("What can someone with a milk allergy eat?", None): None,
+        ("What should someone with a milk allergy avoid?", None): "Custard",
+        ("Is this safe for cats?", "lily"): "no",
+        ("Can my cat eat this?", "lily"): "no",
+        ("Is it safe for dogs?", "lily"): None,
+        ("Can it poison cats?", "lily"): "yes",
+        ("Is it OK in the sun?", "lily"): "yes",
+        ("Which plants can I keep with dogs?", None): None,
+        ("Which plants are not safe for cats?", None): None,
+        ("Is it a fruit or a vegetable?", "flapjack"): None,
+        ("Does it like sun or shade?", "lily"): "sun",
+    }
+    with Engine() as engine:
+        answers = {x: engine.ask(x[0], labels=x[1], only_facts=True).answer for x in expected}
+    assert answers == expected
+
+
+@embedded
 def test_a_word_may_be_both_a_value_and_part_of_a_title(store, tmp_path):
     (table := tmp_path / "food.csv").write_text(
         "Food,Protein per 100 g,Rich in,Made from\nTofu,8 g,protein,soya\nJam,1 g,sugar,plums\n"

@@ -67,6 +67,10 @@ def test_a_running_engine_knows_a_thing_from_when_it_is_added_until_it_is_remove
         assert (answer.answer, answer.source) == ("Tibbles", "facts") and answer.confidence > 0.5
         assert answer.subject.example == answer.paths[0].edges[0].file == "Tibbles/0.JPG"
         assert engine.ask(WHAT, image=ROCKET).source != "facts"
+        offered = {"Tibbles": "yes", "the CUP-7": "no", "CUP-7 or Tibbles": "Tibbles"}
+        for names, expected in offered.items():
+            answer = engine.ask(f"Is this {names}?", image=CAT_PHOTO)
+            assert (answer.answer, answer.source) == (expected, "facts")
 
         kgvqa("ingest", "conceptnet", write_dump(tmp_path / "dump.csv.gz"))
         assert "examples" not in str(kgvqa("prune", "--days", "0", "--dry-run")["removed"])
