@@ -88,7 +88,8 @@ def _units() -> pint.UnitRegistry[float]:
 @lru_cache(maxsize=1024)
 def physical_unit(text: str) -> str | None:
     spelled = re.sub(r"(?<=[a-z])([23])$", r"**\1", text)
-    for each in (spelled, spelled.lower(), spelled.replace("kilos", "kg")):
+    spelled = re.sub(r"(?i)\bkilos?\b", "kg", spelled)  # to pint, "kilos" are kiloseconds
+    for each in (spelled, spelled.lower()):
         if re.fullmatch(r"[^\W\d]+(/[^\W\d]+)?(\*\*[23])?|°[CF]|%", each):
             with suppress(AttributeError, ValueError, TypeError):
                 return str(_units().parse_units(each))

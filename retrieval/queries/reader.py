@@ -14,8 +14,10 @@ from retrieval.queries.database import Database
 from retrieval.queries.execution import Executor, Outcome
 from retrieval.queries.features import ReadingFeatures, features_of
 from retrieval.queries.grammar import parse
+from retrieval.queries.limits import with_limits
 from retrieval.queries.linking import NameLinker, Referent
 from retrieval.queries.model import QueryModel
+from retrieval.queries.objections import objection
 from retrieval.queries.readings import ONE_SEEN, WHETHER, Reading
 from retrieval.queries.refusals import (
     is_a_final_refusal,
@@ -132,11 +134,10 @@ class TableReader:
         none, *own = self.probabilities(proposal).tolist()
         order = sorted(range(len(own)), key=lambda n: -own[n])[:_MOST_RUN]
         groups = defaultdict[frozenset[str], list[_Tried]](list)
-        safety = proposal.search.constraints.safety
         for n in (n for n in order if own[n] >= _WORTH_RUNNING):
             # A rival need not be run to its end to be seen to differ.
             limit = None if own[n] >= LEAST_PROBABILITY else _RIVAL_ROWS
-            reading, outcome = self._run_safely(proposal.readings[n], safety, limit)
+            reading, outcome = self._run_as_meant(proposal.search, proposal.readings[n], limit)
             groups[frozenset(outcome.answers)].append(_Tried(reading, outcome, own[n]))
         refused = groups.pop(frozenset(), [])
         best = max(groups.values(), key=_total, default=[])
@@ -156,6 +157,14 @@ class TableReader:
             return TableAnswer(outcome, reading, 0, 0, is_a_final_refusal(search, reading, topics))
         outcome = Outcome(reason=why_no_reading(search))
         return TableAnswer(outcome, None, 0, 0, is_for_the_tables(search, topics))
+
+    def _run_as_meant(
+        self, search: ReadingSearch, reading: Reading, limit: int | None
+    ) -> tuple[Reading, Outcome]:
+        reading = with_limits(search.syntax, self.schema, reading)
+        if reason := objection(search, reading):
+            return reading, Outcome(reason=reason)
+        return self._run_safely(reading, search.constraints.safety, limit)
 
     def _run_safely(
         self, reading: Reading, safety: SafetyQuestion, limit: int | None

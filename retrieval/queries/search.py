@@ -11,7 +11,7 @@ from kg.quantities import CURRENCIES, DATE, TIME, Notation, quantity
 from retrieval.queries.attributes import ORDERED_KINDS
 from retrieval.queries.constraints import Constraints, are_apart
 from retrieval.queries.grammar import Bound, Syntax
-from retrieval.queries.linking import EXACT, UNKNOWN, Referent
+from retrieval.queries.linking import UNKNOWN, Referent
 from retrieval.queries.readings import (
     ALL_NAMED,
     ALL_SEEN,
@@ -36,7 +36,6 @@ _MAX_CONDITIONS, _CONDITION_BEAM = 3, 7
 _HOP_COST = 0.45
 _RARE = 0.05
 _LEAST_AFFINITY = 0.3
-_LIKE_A_VALUE = 0.65
 
 Shares = Mapping[Hop, float]
 
@@ -184,7 +183,7 @@ class ReadingSearch:
             and has_alternatives
             and not (syntax.degree or start.start == ALL_NAMED)
         ):
-            yield from filter(self._offers_its_values, chains)
+            yield from chains
             return
         if is_one and (
             syntax.opening == "none" or (syntax.opening == "whether" and not has_alternatives)
@@ -222,20 +221,6 @@ class ReadingSearch:
                 x for x in chains if self.schema.attribute(x.before[-1]).kind not in ORDERED_KINDS
             )
             yield from (x._replace(form=COUNT) for x in (*countable, *narrowed) if not x.ranking)
-
-    def _offers_its_values(self, reading: Reading) -> bool:
-        """ "Is it red or blue?" asks for a colour. "Is it a fruit or a nut?" does not."""
-        last, subject = reading.before[-1], reading.subjects[0].span
-        is_named = any(x.match == EXACT and last.inverse in x.own_hops for x in self.mentions)
-        has_a_number = any(word[0].isdigit() for word in self.syntax.words)
-        if is_named or (has_a_number and self.schema.attribute(last).kind not in ("text", "flag")):
-            return True
-        words = [w for w, n in enumerate(self.similarity.positions) if n not in subject]
-        number = self.vectors.numbers[last]
-        likeness_W = np.maximum(
-            self.similarity.affinity_WA[words, number], self.similarity.pairs_WAF[words, number, -1]
-        )
-        return bool(likeness_W.max(initial=0) > _LIKE_A_VALUE)
 
     def _focus(self, reading: Reading) -> Shares:
         if reading.start == EVERYTHING:

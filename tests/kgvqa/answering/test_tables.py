@@ -175,7 +175,6 @@ def test_a_recorded_harm_means_not_safe_and_the_lack_of_one_says_nothing(store, 
     expected = {
         ("Can a child with a gluten allergy eat this?", "flapjack"): "no",
         ("Is this OK if I'm allergic to gluten?", "flapjack"): "no",
-        ("Can I have this if I must avoid honey?", "flapjack"): "no",
         ("Does it lack gluten?", "flapjack"): "no",
         ("Is this safe for a milk allergy?", "flapjack"): None,
         ("Should I avoid this if I am allergic to gluten?", "flapjack"): "yes",
@@ -196,6 +195,60 @@ def test_a_recorded_harm_means_not_safe_and_the_lack_of_one_says_nothing(store, 
     with Engine() as engine:
         answers = {x: engine.ask(x[0], labels=x[1], only_facts=True).answer for x in expected}
     assert answers == expected
+
+
+@embedded
+def test_an_ingredient_is_a_harm_only_to_one_who_must_avoid_it(store, tmp_path):
+    (table := tmp_path / "food.csv").write_text(
+        "Name,Contains,Price\nFlapjack,honey,2\nJam,sugar,1"
+    )
+    kgvqa("ingest", "facts", table)
+    expected = {
+        "Is it safe for someone who is intolerant of honey?": "no",
+        "Can I have this if I am allergic to honey?": "no",
+        "I am allergic to honey. Does this contain any?": "yes",
+    }
+    with Engine() as engine:
+        assert {x: engine.ask(x, labels="flapjack").answer for x in expected} == expected
+
+
+@embedded
+def test_a_limit_is_no_exact_value_and_what_needs_more_than_a_cell_is_refused(store, tmp_path):
+    (table := tmp_path / "hire.csv").write_text(
+        "Item,Category,Day rate,In stock,Max load (kg),Weight (kg),Min age,Needs,Out of service\n"
+        "Ladder,access,£8,6,150,7,16,,no\nTower,access,£45,0,500,85,18,training; helmet,no\n"
+        "Sander,finishing,£35,2,,42,18,mask; gloves,yes\n"
+    )
+    kgvqa("ingest", "facts", table)
+    answered = {
+        "Can the ladder hold 100 kg?": "yes",
+        "Can the ladder hold 200 kg?": "no",
+        "Is the max load of the ladder 100 kg?": "no",
+        "Can a 17 year old hire the ladder?": "yes",
+        "Can a 14 year old hire the ladder?": "no",
+        "Is £10 enough for a day with the ladder?": "yes",
+        "How many kilos does the ladder weigh?": "7",
+        "Does the ladder weigh under 8 kilos?": "yes",
+        "What does the ladder cost for 24 hours?": "£8",
+        "Is the sander out of service?": "yes",
+    }
+    refused = [
+        "I weigh 90 kg. Can I stand on the ladder?",
+        "Is 120 kg too heavy for the ladder?",
+        "How much is the ladder for three days?",
+        "What does the ladder cost per week?",
+        "What is the ladder's weight in pounds?",
+        "How much heavier is the sander than the ladder?",
+        "What are the two heaviest items?",
+        "What is the cheapest item apart from the ladder?",
+        "Does the tower only need a helmet?",
+        "Is the sander in service?",
+        "Is the sander's service overdue?",
+        "Can the ladder be used indoors?",
+    ]
+    expected = answered | dict.fromkeys(refused)
+    with Engine() as engine:
+        assert {x: engine.ask(x, only_facts=True).answer for x in expected} == expected
 
 
 @embedded

@@ -1,0 +1,144 @@
+"""Why a likely reading may not answer: the question asks for more, or for something else.
+
+These are refusals and not constraints, or the next best reading would answer in its place.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from kg.chains import Hop
+from kg.quantities import CURRENCIES, physical_unit
+from retrieval.lemmas import lemma
+from retrieval.queries.attributes import ORDERED_KINDS, Attribute
+from retrieval.queries.limits import asks_what_is_possible, is_bare
+from retrieval.queries.linking import EXACT, UNKNOWN
+from retrieval.queries.readings import LIST, ONE_NAMED, ONE_SEEN, WHETHER, Reading
+from retrieval.queries.search import ReadingSearch
+
+_LIKE_A_CHOICE, _LIKE_A_VALUE = 0.65, 0.5
+_NUMBER = r"(?:[2-9]|[1-9]\d|two|three|four|five|six|seven|eight|nine|ten|twelve|a dozen)"
+_PERIODS = {
+    word: names.split()[0]
+    for names in (
+        "hour hourly hr",
+        "day daily night nightly",
+        "week weekly",
+        "weekend",
+        "month monthly",
+        "year yearly annual annually annum",
+    )
+    for word in names.split()
+}
+_ONE_PERIOD = {"24 hours": "day", "(7|seven) (days|nights)": "week", "(12|twelve) months": "year"}
+_CALCULATION = re.compile(
+    r"\b(average|total (with|including)|difference|half the|twice|double the"
+    r"|how (much|many \w+) (\w+er|more|less) (is|are|does|do)"
+    rf"|the {_NUMBER} (\w+est|most|least)|(second|third) (\w+est|most|least)|top {_NUMBER})\b"
+)
+_MULTIPLE = re.compile(rf"\b(for|do|does|would|will|are) {_NUMBER}\b(?! (year|month)s? old)")
+_TODAY = re.compile(r"\b(overdue|expired|out of date|today|tomorrow|(next|this) (week|month))\b")
+_EXCEPTION = re.compile(r"\b(besides|apart from|aside from|other than)\b")
+_QUALIFIER = re.compile(r"\b(only|optional|skip|too (much|many|\w+ (for|to)))\b")
+_UNAVAILABLE = re.compile(
+    r"\b(out of|(sold|run|checked|lent) out|broken|faulty|unavailable|discontinued|on loan)\b"
+)
+_AVAILABLE = re.compile(r"\b(in (stock|service|order)|available|working|works|operational)\b")
+
+
+def objection(search: ReadingSearch, reading: Reading) -> str | None:
+    return next(_objections(search, reading), None)
+
+
+def _objections(search: ReadingSearch, reading: Reading) -> Iterator[str]:
+    syntax, attributes = search.syntax, list(map(search.schema.attribute, reading.hops))
+    used = {n for each in reading.mentions for n in each.span}
+    used |= {n for each in reading.conditions for n in each.span}
+    titles = " ".join(each.phrase for each in attributes)
+    asked = " ".join(x for n, x in enumerate(syntax.words) if n >= syntax.main and n not in used)
+
+    def unexplained(pattern: re.Pattern[str]) -> str | None:
+        return next((x[0] for x in pattern.finditer(asked) if x[0] not in titles), None)
+
+    if words := unexplained(_CALCULATION):
+        yield f'I do not calculate, as "{words}" would need.'
+    needs_a_date = syntax.has("overdue") or any(each.kind == "date" for each in attributes)
+    if needs_a_date and syntax.opening != "when" and (words := unexplained(_TODAY)):
+        yield f'I do not know today\'s date, as "{words}" would need.'
+    goes_back = any(first.inverse == second for first, second in pairwise(reading.before))
+    if not goes_back and (words := unexplained(_EXCEPTION)):
+        yield f'I cannot leave something out, as "{words}" would need.'
+    if reading.form == WHETHER and (words := unexplained(_QUALIFIER)):
+        yield f'Your tables give "{attributes[-1].title}", which does not settle "{words}".'
+    if reading.form == LIST and (last := (reading.after or reading.before)[-1:]):
+        yield from _of_a_value(search, reading, last[0], asked)
+    for condition in reading.conditions:
+        attribute, value = search.schema.attribute(condition.hops[-1]), condition.value
+        is_made_up = value and value.match == UNKNOWN and reading.form == WHETHER
+        if (
+            (is_made_up and _likeness(search, reading, condition.hops[-1]) < _LIKE_A_VALUE)
+            or (is_bare(condition.bound) and _is_no_limit(search, attribute))
+            or (attribute.kind == "flag" and _are_contrary(asked, attribute.phrase))
+        ):
+            yield f'Your tables do not say that. The nearest is "{attribute.title}".'
+
+
+def _of_a_value(search: ReadingSearch, reading: Reading, hop: Hop, asked: str) -> Iterator[str]:
+    syntax, attribute = search.syntax, search.schema.attribute(hop)
+    is_a_choice = syntax.opening == "whether" and syntax.has("or") and not reading.conditions
+    if is_a_choice and reading.start in (ONE_SEEN, ONE_NAMED):
+        is_named = any(x.match == EXACT and hop.inverse in x.own_hops for x in search.mentions)
+        is_named |= attribute.kind in ORDERED_KINDS and any(map(str.isdigit, asked))
+        if not is_named and _likeness(search, reading, hop) < _LIKE_A_CHOICE:
+            yield "Your tables do not say which of those it is."
+    if hop.forward and attribute.kind in ("number", "money"):
+        for spelling, period in _ONE_PERIOD.items():
+            asked = re.sub(spelling, period, asked)
+        own, wanted = _periods(attribute.phrase), _periods(asked)
+        is_multiple = attribute.kind == "money" and _MULTIPLE.search(asked)
+        if is_multiple and not any(map(str.isdigit, attribute.phrase)):
+            yield f'Your tables give "{attribute.title}", and I do not multiply.'
+        if (own and wanted and own.isdisjoint(wanted)) or _is_in_another_unit(asked, attribute):
+            yield f'Your tables give "{attribute.title}", and I do not convert it.'
+
+
+def _likeness(search: ReadingSearch, reading: Reading, hop: Hop) -> float:
+    """Of any word of the question, to an attribute's title or to its values."""
+    similarity, number = search.similarity, search.vectors.numbers[hop]
+    subject = {n for each in reading.subjects for n in each.span}
+    words = [w for w, n in enumerate(similarity.positions) if n not in subject]
+    to_title, to_values = similarity.affinity_WA, similarity.pairs_WAF[..., -1]
+    return float(np.maximum(to_title, to_values)[words, number].max(initial=0))
+
+
+def _is_no_limit(search: ReadingSearch, attribute: Attribute) -> bool:
+    """That a ladder does not weigh 90 kg says nothing of whether it can carry that."""
+    return attribute.kind == "number" and asks_what_is_possible(search.syntax)
+
+
+def _are_contrary(first: str, second: str) -> bool:
+    """As "Is it working?" and "Out of service" are, which a text model takes for the same."""
+    states = [
+        "no" if _UNAVAILABLE.search(text) else "yes" if _AVAILABLE.search(text) else None
+        for text in (first, second)
+    ]
+    return set(states) == {"yes", "no"}
+
+
+def _periods(text: str) -> set[str]:
+    return {_PERIODS[x] for word in re.split(r"[ /]", text) if (x := lemma(word)) in _PERIODS}
+
+
+def _is_in_another_unit(asked: str, attribute: Attribute) -> bool:
+    """A value that has its unit in the cell says so itself."""
+    if not attribute.unit or any(map(str.isalpha, attribute.tails[0])):
+        return False
+    for word in re.findall(r"\b(?:in|how many) ([a-z]+)", asked):
+        if attribute.kind == "money":
+            if CURRENCIES.get(word, attribute.unit) != attribute.unit:
+                return True
+        elif (own := physical_unit(attribute.unit)) and physical_unit(word) not in (None, own):
+            return True
+    return False
