@@ -6,6 +6,7 @@ from retrieval.queries.grammar import Bound, Syntax
 from retrieval.queries.readings import WHETHER, Condition, Reading
 from retrieval.queries.schema import Schema
 
+_DEADLINES = {"until": ">=", "till": ">=", "by": "<="}
 _UPPER = frozenset("max maximum capacity limit payload".split())
 _LOWER = frozenset("min minimum".split())
 _ROOM = frozenset("sleep seat hold load carry reach range lift guest passenger berth".split())
@@ -25,7 +26,10 @@ def with_limits(syntax: Syntax, schema: Schema, reading: Reading) -> Reading:
     def meant(condition: Condition) -> Condition:
         if condition.bound is None or not is_bare(condition.bound):
             return condition
-        operator = _operator(syntax, schema.attribute(condition.hops[-1]), reading.form == WHETHER)
+        attribute, is_whether = schema.attribute(condition.hops[-1]), reading.form == WHETHER
+        operator = _operator(syntax, attribute, is_whether)
+        if is_whether and attribute.kind in ("date", "year"):
+            operator = _DEADLINES.get(syntax.word(condition.bound.span.start - 1), operator)
         return condition._replace(bound=condition.bound._replace(operator=operator))
 
     return reading._replace(conditions=tuple(map(meant, reading.conditions)))

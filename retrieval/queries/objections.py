@@ -15,8 +15,9 @@ from retrieval.lemmas import lemma
 from retrieval.queries.attributes import ORDERED_KINDS, Attribute
 from retrieval.queries.limits import asks_what_is_possible, is_bare
 from retrieval.queries.linking import EXACT, UNKNOWN
-from retrieval.queries.readings import LIST, ONE_NAMED, ONE_SEEN, WHETHER, Reading
+from retrieval.queries.readings import COUNT, LIST, ONE_NAMED, ONE_SEEN, WHETHER, Reading
 from retrieval.queries.search import ReadingSearch
+from retrieval.queries.words import stem
 
 _LIKE_A_CHOICE, _LIKE_A_VALUE = 0.65, 0.5
 _NUMBER = r"(?:[2-9]|[1-9]\d|two|three|four|five|six|seven|eight|nine|ten|twelve|a dozen)"
@@ -41,7 +42,8 @@ _CALCULATION = re.compile(
 _MULTIPLE = re.compile(rf"\b(for|do|does|would|will|are) {_NUMBER}\b(?! (year|month)s? old)")
 _TODAY = re.compile(r"\b(overdue|expired|out of date|today|tomorrow|(next|this) (week|month))\b")
 _EXCEPTION = re.compile(r"\b(besides|apart from|aside from|other than)\b")
-_QUALIFIER = re.compile(r"\b(only|optional|skip|too (much|many|\w+ (for|to)))\b")
+_COMPARISON = re.compile(r"\b(same|different|separate|separately|together|apart)\b")
+_QUALIFIER = re.compile(r"\b(only|optional|unnecessary|skip|too (much|many|\w+ (for|to)))\b")
 _UNAVAILABLE = re.compile(
     r"\b(out of|(sold|run|checked|lent) out|broken|faulty|unavailable|discontinued|on loan)\b"
 )
@@ -74,11 +76,40 @@ def _objections(search: ReadingSearch, reading: Reading) -> Iterator[str]:
         yield f'Your tables give "{attributes[-1].title}", which does not settle "{words}".'
     if reading.form == LIST and (last := (reading.after or reading.before)[-1:]):
         yield from _of_a_value(search, reading, last[0], asked)
-    for condition in reading.conditions:
+    yield from _of_a_group(search, reading)
+    yield from _of_the_conditions(search, reading, asked)
+
+
+def _of_a_group(search: ReadingSearch, reading: Reading) -> Iterator[str]:
+    """ "How many bottles are in F1?" wants a sum, and "Which cabinet has the most?" a cabinet."""
+    schema, noun = search.schema, stem(search.syntax.asked_noun)
+    for hop, each in schema.attributes.items():
+        if stem(each.phrase) != noun or hop in reading.hops:
+            continue
+        is_a_sum = reading.form == COUNT and each.kind == "number"
+        is_of_things = reading.ranking and hop in schema.beside(reading.ranking.hop)
+        if is_a_sum or (is_of_things and not reading.after and each.kind != "number"):
+            yield f'I do not add up or group by "{each.title}".'
+
+
+def _of_the_conditions(search: ReadingSearch, reading: Reading, asked: str) -> Iterator[str]:
+    syntax, conditions = search.syntax, reading.conditions
+    spans = [each.span for each in conditions]
+    spans += [each.span for each in reading.subjects if reading.start == ONE_NAMED]
+    spans = sorted(filter(None, spans), key=lambda span: span.start)
+    is_either = any("or" in syntax.words[a.stop : b.start] for a, b in pairwise(spans))
+    if conditions and (is_either or syntax.has("neither", "nor")):
+        yield 'I cannot join conditions with "or" or "nor". Ask for one at a time.'
+    needs_a_bound = reading.form == WHETHER and syntax.has("than", "enough")
+    if needs_a_bound and not any(each.bound for each in conditions):
+        yield "Your tables have no numbers to compare for that."
+    for condition in conditions:
         attribute, value = search.schema.attribute(condition.hops[-1]), condition.value
         is_made_up = value and value.match == UNKNOWN and reading.form == WHETHER
+        is_a_thing = value and not condition.bound and condition.hops[-1].inverse not in value.hops
         if (
-            (is_made_up and _likeness(search, reading, condition.hops[-1]) < _LIKE_A_VALUE)
+            (is_a_thing and _COMPARISON.search(asked))
+            or (is_made_up and _likeness(search, reading, condition.hops[-1]) < _LIKE_A_VALUE)
             or (is_bare(condition.bound) and _is_no_limit(search, attribute))
             or (attribute.kind == "flag" and _are_contrary(asked, attribute.phrase))
         ):
@@ -93,6 +124,12 @@ def _of_a_value(search: ReadingSearch, reading: Reading, hop: Hop, asked: str) -
         is_named |= attribute.kind in ORDERED_KINDS and any(map(str.isdigit, asked))
         if not is_named and _likeness(search, reading, hop) < _LIKE_A_CHOICE:
             yield "Your tables do not say which of those it is."
+    if syntax.negation is None and _likeness(search, reading, hop) < _LIKE_A_VALUE:
+        bans = (x for x in search.schema.attributes.values() if x.is_negative)
+        if ban := next(
+            (x for x in bans if _likeness(search, reading, x.hop) > _LIKE_A_CHOICE), None
+        ):
+            yield f'Your tables give only the opposite: "{ban.title}".'
     if hop.forward and attribute.kind in ("number", "money"):
         for spelling, period in _ONE_PERIOD.items():
             asked = re.sub(spelling, period, asked)

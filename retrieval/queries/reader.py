@@ -169,18 +169,18 @@ class TableReader:
     def _run_safely(
         self, reading: Reading, safety: SafetyQuestion, limit: int | None
     ) -> tuple[Reading, Outcome]:
-        """Where the question asks what is safe and the reading finds a harm, it can only be no."""
-        attributes = map(self.schema.attribute, reading.hops)
-        if not (harm := next(filter(safety.is_opposed_to, attributes), None)):
+        """A reading that runs against the question may find a harm, but never the lack of one."""
+        attributes = list(map(self.schema.attribute, reading.hops))
+        harm = next(filter(safety.is_opposed_to, attributes), None)
+        ban = next(filter(safety.asks_what_is_banned_by, attributes), None)
+        if not (opposed := harm or (ban if reading.conditions else None)):
             return self._run(reading, limit)
-        if safety.is_sure and reading.form == WHETHER and len(reading.conditions) == 1:
-            harmless = reading.conditions[0]._replace(is_negated=True)
-            turned, outcome = self._run(reading._replace(conditions=(harmless,)), limit)
-            if list(outcome.answers) == ["no"]:
-                return turned, outcome
-        reason = (
-            f'Your tables give "{harm.title}", but do not say what is safe. Ask for that instead.'
-        )
+        if (ban or safety.is_sure) and reading.form == WHETHER and len(reading.conditions) == 1:
+            turned = reading.conditions[0]._replace(is_negated=bool(harm))
+            reading, outcome = self._run(reading._replace(conditions=(turned,)), limit)
+            if list(outcome.answers) == ["no" if harm else "yes"]:
+                return reading, outcome
+        reason = f'Your tables give "{opposed.title}", but do not say what is safe.'
         return reading, Outcome(reason=reason)
 
     def _run(self, reading: Reading, limit: int | None) -> tuple[Reading, Outcome]:

@@ -14,10 +14,10 @@ from retrieval.queries.words import POINTERS
 
 _HARM = r"""allergens?|toxi\w+|poison\w*|hazard\w*|danger\w*|harm|harms|harmful|risk\w*|warn\w*
     |caution\w*|contra\w+|incompatib\w+|unsuitable|unsafe|interact\w+|avoid|banned|prohibited
-    |forbidden|irrita\w+|kills?|damages?|corro\w+|bad|effects"""
+    |forbidden|irrita\w+|kills?|damages?|corro\w+|bad|effects|(in)?flammable|explosive"""
 _SENSITIVITY = r"allerg(y|ies|ic)|intoleran\w+|sensitiv\w+|avoid\w*"
-_SAFE = """safe|safely|ok|okay|fine|alright|all right|suitable|suits?|friendly|good|harmless|edible
-    |allowed|permitted|compatible|recommended"""
+_SAFE = r"""safe|safely|ok|okay|fine|alright|all right|suitable|suits?|friendly|good|harmless|edible
+    |allowed|permitted|compatible|recommended|\w+proof"""
 _CONTENT = r"contain\w*|ingredients?|made|materials?|composition|fabric"
 _PRESENCE = r"contain\w*|caus\w+|trigger\w*|set off|react\w*|hurts?|wrong|problems?|happens?"
 
@@ -42,12 +42,18 @@ class SafetyQuestion:
         # "Can it cut me?" asks about the harm itself.
         is_of_a_user = any(words[n + 1] not in POINTERS for n in modals)
         asks_for_harm, says_safe = _has(f"{_HARM}|{_PRESENCE}", clause), _has(_SAFE, clause)
+        self._asks_for_harm = asks_for_harm and syntax.negation is None
         is_whether = syntax.opening == "whether"
         is_hinted = is_used or is_of_a_user or (is_whether and _has(_SENSITIVITY, clause))
         self._is_possible = (says_safe and is_whether) or (
             (says_safe or is_hinted) and not asks_for_harm
         )
         self.is_sure = (says_safe or is_used) and not (asks_for_harm or _has("not|never", clause))
+
+    def asks_what_is_banned_by(self, attribute: Attribute) -> bool:
+        """As "Does it react with bleach?" does of "Do not mix with", and not of "Non-toxic"."""
+        is_a_ban = attribute.is_negative and attribute.kind != "flag"
+        return is_a_ban and self._asks_for_harm and not _has(_CONTENT, attribute.phrase)
 
     def is_opposed_to(self, attribute: Attribute) -> bool:
         """What a thing contains is a harm only to one who must avoid it."""

@@ -252,6 +252,40 @@ def test_a_limit_is_no_exact_value_and_what_needs_more_than_a_cell_is_refused(st
 
 
 @embedded
+def test_bans_deadlines_and_groups_are_not_read_as_plain_values(store, tmp_path):
+    (table := tmp_path / "lab.csv").write_text(
+        "Name,Cabinet,Bottles,Flammable,Expires,Do not mix with,PPE required\n"
+        "Acetone,F1,4,yes,2028-05-01,bleach,goggles; gloves\n"
+        "Ethanol,F1,0,yes,2027-02-15,nitric acid,goggles\n"
+        "Bleach,B1,7,no,2026-11-30,ammonia; acetone,gloves; apron\n"
+    )
+    kgvqa("ingest", "facts", table)
+    answered = {
+        "Can I mix this with bleach?": "no",
+        "Does it react with bleach?": "yes",
+        "Can I use it near a flame?": "no",
+        "Is it good until 2027?": "yes",
+        "Is it good until 2029?": "no",
+    }
+    refused = [
+        "What can I mix it with?",
+        "Are gloves enough?",
+        "Is it kept separately from the bleach?",
+        "Which chemicals need neither gloves nor an apron?",
+        "Which need goggles or an apron?",
+        "How many bottles are in F1?",
+        "Which cabinet has the most chemicals?",
+    ]
+    expected = answered | dict.fromkeys(refused)
+    with Engine() as engine:
+        answers = {
+            x: engine.ask(x, labels=None if x.startswith(("Which", "How")) else "acetone").answer
+            for x in expected
+        }
+    assert answers == expected
+
+
+@embedded
 def test_a_word_may_be_both_a_value_and_part_of_a_title(store, tmp_path):
     (table := tmp_path / "food.csv").write_text(
         "Food,Protein per 100 g,Rich in,Made from\nTofu,8 g,protein,soya\nJam,1 g,sugar,plums\n"
