@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-import numpy as np
-
 from kg.chains import Hop
 from kg.quantities import CURRENCIES, physical_unit
 from retrieval.lemmas import lemma
@@ -19,7 +17,7 @@ from retrieval.queries.readings import COUNT, LIST, ONE_NAMED, ONE_SEEN, WHETHER
 from retrieval.queries.search import ReadingSearch
 from retrieval.queries.words import stem
 
-_LIKE_A_CHOICE, _LIKE_A_VALUE = 0.65, 0.5
+_LIKE, _VERY_LIKE = 0.5, 0.65
 _NUMBER = r"(?:[2-9]|[1-9]\d|two|three|four|five|six|seven|eight|nine|ten|twelve|a dozen)"
 _PERIODS = {
     word: names.split()[0]
@@ -109,7 +107,7 @@ def _of_the_conditions(search: ReadingSearch, reading: Reading, asked: str) -> I
         is_a_thing = value and not condition.bound and condition.hops[-1].inverse not in value.hops
         if (
             (is_a_thing and _COMPARISON.search(asked))
-            or (is_made_up and _likeness(search, reading, condition.hops[-1]) < _LIKE_A_VALUE)
+            or (is_made_up and not _speaks_of(search, reading, condition.hops[-1]))
             or (is_bare(condition.bound) and _is_no_limit(search, attribute))
             or (attribute.kind == "flag" and _are_contrary(asked, attribute.phrase))
         ):
@@ -122,13 +120,11 @@ def _of_a_value(search: ReadingSearch, reading: Reading, hop: Hop, asked: str) -
     if is_a_choice and reading.start in (ONE_SEEN, ONE_NAMED):
         is_named = any(x.match == EXACT and hop.inverse in x.own_hops for x in search.mentions)
         is_named |= attribute.kind in ORDERED_KINDS and any(map(str.isdigit, asked))
-        if not is_named and _likeness(search, reading, hop) < _LIKE_A_CHOICE:
+        if not is_named and not _speaks_of(search, reading, hop, _VERY_LIKE):
             yield "Your tables do not say which of those it is."
-    if syntax.negation is None and _likeness(search, reading, hop) < _LIKE_A_VALUE:
+    if syntax.negation is None and not _speaks_of(search, reading, hop):
         bans = (x for x in search.schema.attributes.values() if x.is_negative)
-        if ban := next(
-            (x for x in bans if _likeness(search, reading, x.hop) > _LIKE_A_CHOICE), None
-        ):
+        if ban := next((x for x in bans if _speaks_of(search, reading, x.hop, _VERY_LIKE)), None):
             yield f'Your tables give only the opposite: "{ban.title}".'
     if hop.forward and attribute.kind in ("number", "money"):
         for spelling, period in _ONE_PERIOD.items():
@@ -141,13 +137,17 @@ def _of_a_value(search: ReadingSearch, reading: Reading, hop: Hop, asked: str) -
             yield f'Your tables give "{attribute.title}", and I do not convert it.'
 
 
-def _likeness(search: ReadingSearch, reading: Reading, hop: Hop) -> float:
-    """Of any word of the question, to an attribute's title or to its values."""
+def _speaks_of(
+    search: ReadingSearch, reading: Reading, hop: Hop, like_its_values: float = _LIKE
+) -> bool:
+    """Whether a word of the question is like an attribute's title, or like its values."""
     similarity, number = search.similarity, search.vectors.numbers[hop]
     subject = {n for each in reading.subjects for n in each.span}
     words = [w for w, n in enumerate(similarity.positions) if n not in subject]
-    to_title, to_values = similarity.affinity_WA, similarity.pairs_WAF[..., -1]
-    return float(np.maximum(to_title, to_values)[words, number].max(initial=0))
+    return bool(
+        (similarity.affinity_WA[words, number] > _LIKE).any()
+        or (similarity.pairs_WAF[words, number, -1] > like_its_values).any()
+    )
 
 
 def _is_no_limit(search: ReadingSearch, attribute: Attribute) -> bool:

@@ -163,6 +163,13 @@ def test_the_choices_of_a_question_about_an_unknown_thing_are_not_its_subject(st
 
 
 @embedded
+def test_a_choice_may_be_put_in_other_words_than_the_tables(store, tmp_path):
+    (table := tmp_path / "staff.csv").write_text("Name,Gender,Room\nKim,female,A\nLee,male,B\n")
+    kgvqa("ingest", "facts", table)
+    assert kgvqa("ask", "-q", "Is Kim a man or a woman?")["answer"] == "female"
+
+
+@embedded
 def test_a_recorded_harm_means_not_safe_and_the_lack_of_one_says_nothing(store, tmp_path):
     tables = {
         "food.csv": "Name,Allergens,Contains,Suitable for\nFlapjack,oats; gluten,honey,athletes\n"
