@@ -67,8 +67,8 @@ def _prediction(sample: Sample, focus: Focus) -> Prediction:
         return Prediction([], reason="I cannot make out what that is.")
     if own := thing.recognised:
         guesses = [Guess(name, p * focus.sureness) for name, p in own.names]
-        if focus.identifies and focus.identifies.suggested:
-            guesses = _confirmed(focus.identifies.suggested, guesses)
+        if focus.suggested:
+            guesses = _confirmed(focus.suggested, guesses)
         guesses[1:] = [each for each in guesses[1:] if each.confidence >= _FAINTEST]
         return Prediction(guesses, [(example_path(own), 1)], subject=subject_of(thing, sample))
     if sample.only_facts and not thing.is_in_facts:

@@ -53,6 +53,8 @@ class Focus(NamedTuple):
     """What the question names that is not there."""
     implied: SeenThing | None = None
     """Without a subject: the user's thing that "What's the price?" would be about."""
+    suggested: str = ""
+    """The name that "Is this a lime?" asks to confirm."""
 
 
 def is_only_about_this(question: str, detectable: Collection[str]) -> bool:
@@ -75,7 +77,7 @@ def focus_of(
     names, subject = offered_names(syntax), focus.subject
     if names and subject and _examples_can_tell(subject, names, images.recogniser().concepts):
         suggested = names[0] if len(names) == 1 else ""
-        return focus._replace(identifies=Identification("", False, suggested))
+        return focus._replace(identifies=Identification("", wants_all=False), suggested=suggested)
     return focus
 
 

@@ -61,8 +61,6 @@ class Identification(NamedTuple):
 
     noun: str
     wants_all: bool
-    suggested: str = ""
-    """The name that "Is this a lime?" asks to confirm."""
 
 
 def identification(question: str) -> Identification | None:

@@ -12,6 +12,7 @@ from kg.chains import Hop
 from kg.examples import ExamplePhoto
 from kg.relations import RELATIONS, is_swapped
 from retrieval.queries.attributes import attribute_of, by_attribute
+from retrieval.queries.names import things_by_alias
 
 Record = dict[str, Any]
 
@@ -120,6 +121,9 @@ class TypedFacts:
             meant.update(known.filter(pl.col("value").is_in(keys.implode())).iter_rows())
         return [meant.get(key, key) for key in keys]
 
+    def name_of(self, alias: str) -> str:
+        return things_by_alias(self._facts, [alias]).get(alias, alias)
+
     def row(self, file: str, sheet: str, row: int) -> Record | None:
         return next(iter(rows_of(self._cells.filter(file=file, sheet=sheet, row=row))), None)
 
@@ -198,5 +202,6 @@ class OwnThings:
         }
 
     def name_for_examples(self, name: str) -> str:
-        """As a thing of that name spells it. A code stays, since two things may share a name."""
+        """As the tables spell it. A code stays if its thing shares a name with another."""
+        name = self.facts.name_of(name)
         return str(next(iter(self._things.filter(key=_keys(pl.lit(name)))["name"]), name))

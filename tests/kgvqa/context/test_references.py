@@ -1,6 +1,6 @@
 import pytest
 
-from kgvqa.context.references import identification, pointed, references, searches
+from kgvqa.context.references import identification, offered_names, pointed, references, searches
 from retrieval.queries.grammar import parse
 
 
@@ -50,6 +50,20 @@ def test_a_landmark_is_not_the_subject():
 )
 def test_questions_for_a_name(question, expected):
     assert identification(" ".join(parse(question).words)) == expected
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("Is this a lemon or a lime?", ["lemon", "lime"]),
+        ("is it the Angle Grinder", ["angle grinder"]),
+        ("Is this an orange?", ["orange"]),
+        ("Is this orange?", []),
+        ("What is this?", []),
+    ],
+)
+def test_names_that_are_offered(question, expected):
+    assert offered_names(parse(question)) == expected
 
 
 def test_a_choice_searches_everything():

@@ -71,8 +71,8 @@ def test_things_are_found_by_any_word_and_examples_join_them_only_by_name_or_cod
     assert found("voltex") == [("Voltex", 1), ("Vice", 0)]
     assert found(".*") == []
     assert [table["row"] for table in things.named("vice")["tables"]] == [3, 4]
-    names = "angle GRINDER", "T-03", "sparks"
-    assert list(map(things.name_for_examples, names)) == ["Angle grinder", "T-03", "sparks"]
+    names = "angle GRINDER", "t01", "T-03", "sparks"
+    assert list(map(things.name_for_examples, names)) == [*["Angle grinder"] * 2, "T-03", "sparks"]
 
 
 def test_names_that_differ_in_punctuation_are_two_things():

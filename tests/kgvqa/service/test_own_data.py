@@ -49,15 +49,12 @@ def test_tables_and_examples_are_changed_on_each_store(store):
         for thing, photo in [("cup-7", CAT_PHOTO), ("cup-7", CUP_PHOTO), ("TIBBLES", CAT_PHOTO)]:
             assert add(client, thing, photo).json()["added"] == 1
         assert client.get("/examples").json()["things"] == [
+            {"name": "Espresso cup", "photos": ["Espresso cup/image (2).png"]},
             {"name": "Tibbles", "photos": ["Tibbles/image.png"]},
-            {"name": "cup-7", "photos": ["cup-7/image (2).png"]},
         ]
         assert add(client, "Saucer", CUP_PHOTO, box="50,100,500,400").json()["without_facts"]
         assert subject(client, CAT_PHOTO) == ("Tibbles", 1)
         assert subject(client, CUP_PHOTO, note="is ignored") == ("Espresso cup", 1)
-        for name in ("cup-7", "Espresso cup"):
-            cited = {"thing": name, "file": "cup-7/image (2).png"}
-            assert client.get("/examples/photo", params=cited).status_code == 200
         assert subject(client, CUP_PHOTO, box="50,100,500,400") == ("Saucer", 1)
         [example] = client.get("/thing?name=saucer").json()["examples"]
         thumbnail = Image.open(io.BytesIO(client.get("/examples/photo", params=example).content))

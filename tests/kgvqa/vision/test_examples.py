@@ -124,6 +124,9 @@ def test_each_of_several_things_is_found_and_can_be_picked_out(graph, folder, tm
     with serving() as client:
         fields = {"question": "Who supplies this?", "box": "450,0,900,300"}
         reply = client.post("/ask", data=fields, files={"image": encoded(both)}).json()
+        for thing in ("CUP-7", reply["subject"]["name"]):
+            cited = {"thing": thing, "file": reply["subject"]["example"]}
+            assert client.get("/examples/photo", params=cited).status_code == 200
     assert (reply["answer"], reply["subject"]["box"]) == ("Voltex", [450, 0, 900, 300])
 
 
